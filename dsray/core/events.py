@@ -1,0 +1,130 @@
+"""The lines of the journal."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from dsray.core.node import Failure, Proposal, Record, Request, Score, Status
+
+FORMAT_VERSION = 1  # of the whole run folder
+
+StopReason = Literal["time", "max_nodes", "exhausted", "interrupted", "error"]
+
+
+class Limits(Record):
+    """Totals for the run, resumed parts included."""
+
+    seconds: float | None = None
+    nodes: int | None = None
+
+
+class Finding(Record):
+    """One fact about the task, and what it was inferred from."""
+
+    what: str
+    value: str
+    source: str
+
+
+class TaskSummary(Record):
+    name: str
+    metric: str
+    direction: Literal["maximize", "minimize"]
+    folds: int
+    fingerprint: str
+    findings: tuple[Finding, ...]
+    warnings: tuple[str, ...]
+
+
+class RunStarted(Record):
+    type: Literal["run_started"] = "run_started"
+    run_id: str
+    strategy: str
+    options: dict[str, JsonValue]
+    task: TaskSummary
+    limits: Limits
+    versions: dict[str, str]
+
+
+class RunResumed(Record):
+    type: Literal["run_resumed"] = "run_resumed"
+    limits: Limits
+
+
+class WorkersReady(Record):
+    type: Literal["workers_ready"] = "workers_ready"
+    workers: int
+    threads: int
+    confined: bool
+
+
+class NodeRequested(Record):
+    type: Literal["node_requested"] = "node_requested"
+    node: int
+    request: Request
+
+
+class NodeProposed(Record):
+    type: Literal["node_proposed"] = "node_proposed"
+    node: int
+    proposal: Proposal
+
+
+class FoldScored(Record):
+    type: Literal["fold_scored"] = "fold_scored"
+    node: int
+    fold: int
+    score: Score
+    seconds: float = 0.0
+    worker: int | None = None
+
+
+class NodeFinished(Record):
+    type: Literal["node_finished"] = "node_finished"
+    node: int
+    status: Status
+    score: Score | None = None
+    failure: Failure | None = None
+    verdict: str = ""
+    seconds: float = 0.0  # those that no scored fold accounts for
+
+
+class NodeRefitted(Record):
+    type: Literal["node_refitted"] = "node_refitted"
+    node: int
+    seconds: float
+
+
+class BranchDropped(Record):
+    type: Literal["branch_dropped"] = "branch_dropped"
+    branch: int
+    reason: str
+
+
+class RunStopped(Record):
+    type: Literal["run_stopped"] = "run_stopped"
+    reason: StopReason
+    winner: int | None
+
+
+Event = (
+    RunStarted
+    | RunResumed
+    | WorkersReady
+    | NodeRequested
+    | NodeProposed
+    | FoldScored
+    | NodeFinished
+    | NodeRefitted
+    | BranchDropped
+    | RunStopped
+)
+
+
+class Entry(Record):
+    """One line: an event, and when it happened."""
+
+    version: int = FORMAT_VERSION
+    time: float  # since the epoch
+    elapsed: float  # of the run's own time, which stands still between a stop and a resume
+    event: Annotated[Event, Field(discriminator="type")]

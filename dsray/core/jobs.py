@@ -1,0 +1,51 @@
+"""What crosses from the driver to a worker, and back."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # actors pass these through, and start faster without the imports
+    import numpy as np
+    import pandas as pd
+
+    from dsray.core.node import FailureKind
+    from dsray.core.options import Problem
+    from dsray.core.space import Param
+    from dsray.core.splits import Splitter
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """All that jobs share. It holds no label."""
+
+    train: pd.DataFrame
+    test: pd.DataFrame
+    problem: Problem
+    classes: int  # 0 for regression
+    metric: str
+    splitter: Splitter
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """One call of a candidate's `fit`. The only labels in it are those of its training rows."""
+
+    name: str
+    code: str
+    params: dict[str, Param]
+    seed: int
+    train_rows: np.ndarray
+    labels: np.ndarray
+    held_rows: np.ndarray
+    time_limit: float
+    finish_by: float | None = None  # on the driver's monotonic clock; shortens `context.seconds_left`
+
+
+@dataclass(frozen=True)
+class JobResult:
+    seconds: float
+    log: str = ""
+    predictions: bytes = b""  # float64, for the held-out rows and then the test rows; not yet checked
+    failure: tuple[FailureKind, str] | None = None
+    worker: int | None = None

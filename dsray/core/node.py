@@ -1,0 +1,91 @@
+"""A node, and the records that it is made of."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from dsray.core.space import Param, Space
+
+Step = Literal["draft", "debug", "improve", "tune", "blend"]
+Status = Literal["pending", "complete", "partial", "failed"]
+FailureKind = Literal["error", "invalid", "timeout", "memory", "crash"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Request(Record):
+    """What a policy wants done, and why. `idea` is the operator's own name for what it will try."""
+
+    step: Step
+    parent: int | None = None
+    idea: str = ""
+    reason: str = ""
+
+
+class Proposal(Record):
+    """What an operator made of a request. The code itself is in the node's folder."""
+
+    title: str
+    plan: str = ""
+    space: Space = {}
+    params: dict[str, Param] = {}
+    state: dict[str, JsonValue] = {}  # the operator's notes, for the node's children
+    weights: dict[int, float] = {}  # a blend's members
+    cost: float = 0.0
+
+
+class Score(Record):
+    """A metric's value, and the same as a distance from perfect, which is what the search compares."""
+
+    value: float
+    loss: float
+
+
+class Failure(Record):
+    kind: FailureKind
+    message: str
+
+    @property
+    def summary(self) -> str:
+        """The last line: a traceback ends with its exception."""
+        return (self.message.strip().splitlines() or [self.kind])[-1][:300]
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    id: int
+    branch: int | None  # the id of the draft that it descends from; a blend has none
+    request: Request
+    started: float  # since the epoch
+    proposal: Proposal | None = None
+    folds: dict[int, Score] = field(default_factory=dict)
+    seconds: float = 0.0
+    status: Status = "pending"
+    score: Score | None = None  # over all folds: only a complete node has one
+    failure: Failure | None = None
+    verdict: str = ""  # why a partial node got no more folds
+    refitted: bool = False
+    ended: float | None = None
+
+    @property
+    def step(self) -> Step:
+        return self.request.step
+
+    @property
+    def parent(self) -> int | None:
+        return self.request.parent
+
+    @property
+    def works(self) -> bool:
+        return self.status in ("complete", "partial")
+
+    @property
+    def cost(self) -> float:
+        return self.proposal.cost if self.proposal else 0.0
+
+    @property
+    def name(self) -> str:
+        return f"{self.id:03d} {self.step}: {self.proposal.title if self.proposal else self.request.idea}"

@@ -1,0 +1,50 @@
+"""The interfaces that the engine is written against."""
+
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from dsray.core.events import BranchDropped, Entry, WorkersReady
+from dsray.core.jobs import Job, JobResult
+from dsray.core.node import Node, Proposal, Request, Step
+from dsray.core.tree import Tree
+
+Decision = Request | BranchDropped | Literal["wait", "done"]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    code: str
+    proposal: Proposal
+
+
+class Policy(Protocol):
+    def decide(self, tree: Tree, nodes_left: int | None) -> Decision:
+        """What to do next. The same tree always gives the same answer."""
+
+
+class Operator(Protocol):
+    def idea(self, step: Step, parent: Node | None, tree: Tree) -> str | None:
+        """Name what this step would try, or None if it has nothing to offer. Quick, and without I/O."""
+
+    def propose(self, node: Node, tree: Tree) -> Candidate:
+        """Write the requested node's code. Runs in a thread of its own, and may be slow."""
+
+
+class Sandbox(Protocol):
+    ready: Future[WorkersReady]
+    workers: int
+
+    def submit(self, job: Job, priority: int) -> Future[JobResult]:
+        """Queue a job. Lower priorities run first."""
+
+    def cancel(self, job: Job) -> None:
+        """Drop a job, whether it waits or runs."""
+
+
+class Watcher(Protocol):
+    def on_entry(self, entry: Entry, tree: Tree) -> None:
+        """Called once the entry is in the journal and in the tree."""
+
+    def on_tick(self, tree: Tree, elapsed: float) -> None:
+        """Called several times a second."""

@@ -1,0 +1,83 @@
+"""A candidate's SPACE: the numbers that Optuna may tune, read without running the code."""
+
+import ast
+import math
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
+
+Param = bool | int | float | str | None
+
+
+class InvalidCandidate(ValueError):
+    """The code breaks the contract in a way that shows before it runs."""
+
+
+class Dimension(BaseModel):
+    """Either `choices`, or a range from `low` to `high`, of whole numbers if both ends are."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    low: int | float = 0
+    high: int | float = 0
+    log: bool = False
+    choices: tuple[Param, ...] = ()
+    default: Param = None
+
+    @property
+    def whole(self) -> bool:
+        return isinstance(self.low, int) and isinstance(self.high, int)
+
+    def holds(self, value: Param) -> bool:
+        if self.choices:
+            return value in self.choices
+        if not isinstance(value, int if self.whole else int | float):
+            return False
+        return self.low <= value <= self.high
+
+    @property
+    def start(self) -> Param:
+        """The default, or else the first choice or the middle of the range."""
+        if self.holds(self.default):
+            return self.default
+        if self.choices:
+            return self.choices[0]
+        middle = math.sqrt(self.low * self.high) if self.log else (self.low + self.high) / 2
+        return round(middle) if self.whole else middle
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.choices and self.low >= self.high:
+            raise ValueError("give `choices`, or a `low` that is below `high`")
+        if self.log and self.low <= 0:
+            raise ValueError("a `log` range must start above 0")
+        if self.default is not None and not self.holds(self.default):
+            raise ValueError("`default` is not among the allowed values")
+        return self
+
+
+Space = dict[str, Dimension]
+_SPACE = TypeAdapter(Space)
+
+
+def read_space(code: str) -> Space:
+    try:
+        statements = ast.parse(code, "solution.py").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        raise InvalidCandidate(f"{type(error).__name__}: {error}") from None
+    for statement in reversed(statements):
+        match statement:
+            case ast.Assign([ast.Name("SPACE")], value) | ast.AnnAssign(ast.Name("SPACE"), _, ast.expr() as value):
+                return _validate(value)
+    return {}
+
+
+def _validate(value: ast.expr) -> Space:
+    try:
+        return _SPACE.validate_python(ast.literal_eval(value))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = "".join(f"[{part!r}]" for part in fault["loc"][:2])
+        raise InvalidCandidate(f"SPACE{where} is invalid: {fault['msg']}") from None
+    except (ValueError, TypeError):
+        raise InvalidCandidate("SPACE must be a literal dict: no names, calls or arithmetic") from None

@@ -1,0 +1,73 @@
+"""journal.jsonl: one locked writer, and any number of readers."""
+
+import fcntl
+import json
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from dsray.core.errors import DsrayError
+from dsray.core.events import FORMAT_VERSION, Entry
+
+
+class JournalReader:
+    """Each `read` gives the whole lines that were added since the last one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.offset = 0
+        self._lines = 0
+
+    def read(self) -> list[Entry]:
+        entries = []
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            for line in file:
+                if not line.endswith(b"\n"):
+                    break
+                self._lines += 1
+                entries.append(self._parse(line))
+                self.offset += len(line)
+        return entries
+
+    def _parse(self, line: bytes) -> Entry:
+        try:
+            fields = json.loads(line)
+            if fields["version"] > FORMAT_VERSION:
+                raise DsrayError(
+                    f"{self.path.parent} has format {fields['version']}, and this dsray reads up to "
+                    f"{FORMAT_VERSION}. Upgrade dsray to open it."
+                )
+            return Entry.model_validate(fields)
+        except (ValidationError, ValueError, KeyError, TypeError):
+            raise DsrayError(
+                f"Line {self._lines} of {self.path} is damaged. "
+                "Restore the file, or delete that line and all after it to resume from there."
+            ) from None
+
+
+class Journal:
+    """The writer. Opening it takes the run's lock, and cuts off a line that a crash left torn."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("ab")
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            reader = JournalReader(path)
+            self.past = reader.read()
+        except BlockingIOError:
+            self.close()
+            raise DsrayError(f"{path.parent} is in use by a run that is still going. Wait, or stop it.") from None
+        except DsrayError:
+            self.close()
+            raise
+        self._file.truncate(reader.offset)
+
+    def append(self, entry: Entry) -> None:
+        self._file.write(entry.model_dump_json().encode() + b"\n")
+        self._file.flush()
+        os.fsync(self._file.fileno())
+
+    def close(self) -> None:
+        self._file.close()
