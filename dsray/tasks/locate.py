@@ -1,0 +1,123 @@
+"""Finds a task's files in a folder or a zip."""
+
+import contextlib
+import re
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from dsray.core.errors import DsrayError, some_of
+from dsray.core.options import TaskOptions
+
+MOST_UNPACKED_BYTES = 20 * 10**9
+
+_TABLE = re.compile(r"\.(csv|tsv|txt|parquet)(\.(gz|bz2|xz|zip))?$", re.IGNORECASE)
+_DESCRIPTIONS = ("description.md", "description.txt", "overview.md", "readme.md", "readme.txt")
+# For each role, patterns of file names from the surest to the loosest.
+_ROLES = {
+    "sample": (r"sample_?submission", r".*sample.*sub.*|.*sub.*(sample|format|example).*", r".+_submission|sample"),
+    "train": (r"train(ing)?", r"train(ing)?_?(data|set)", r"(.*_)?train(ing)?(_.*|\d+)?"),
+    "test": (r"test(ing)?", r"test(ing)?_?(data|set)", r"(?!.*(label|answer|solution))(.*_)?test(ing)?(_.*|\d+)?"),
+}
+
+
+@dataclass(frozen=True)
+class TaskFiles:
+    train: Path
+    test: Path | None = None
+    sample: Path | None = None
+    description: Path | None = None
+
+
+@contextlib.contextmanager
+def locate(source: Path, options: TaskOptions) -> Iterator[TaskFiles]:
+    """The files last as long as the context, because they may be unpacked copies."""
+    if not source.exists():
+        raise DsrayError(f"{source} does not exist. Give a competition folder, a zip or a table.")
+    if source.is_dir():
+        yield _in_folder(_public_part(source), options)
+    elif source.suffix.lower() == ".zip":
+        with tempfile.TemporaryDirectory(prefix="dsray-") as folder:
+            yield _in_folder(_public_part(_unpack(source, Path(folder, source.name))), options)
+    else:
+        named = {role: named_file(role, source.parent, options) for role in _ROLES}
+        yield TaskFiles(named["train"] or source, named["test"], named["sample"])
+
+
+def named_file(role: str, folder: Path, options: TaskOptions) -> Path | None:
+    """The file that an option names, in the task's folder or else from the current one."""
+    if (name := getattr(options, role)) is None:
+        return None
+    for path in (folder / name, Path(name).expanduser()):
+        if path.is_file():
+            return path
+    raise DsrayError(f"The {role} file {name} does not exist. Check the path given to --{role}.")
+
+
+def _public_part(folder: Path) -> Path:
+    inside = {path.name.lower(): path for path in folder.iterdir() if _is_visible(path.name)}
+    for name in ("prepared", "public"):
+        if name in inside and inside[name].is_dir() and not _matching("train", _tables(folder)):
+            return _public_part(inside[name])
+    folders = [path for path in inside.values() if path.is_dir() and path.name != "runs"]
+    holders = [path for path in folders if _matching("train", _tables(path))] or folders
+    return _public_part(holders[0]) if len(holders) == 1 and not _tables(folder) else folder
+
+
+def _is_visible(name: str) -> bool:
+    return name.lower() not in ("private", "__macosx") and not name.startswith(".")
+
+
+def _tables(folder: Path) -> list[Path]:
+    files = (path for path in folder.iterdir() if _TABLE.search(path.name) and _is_visible(path.name))
+    return sorted(path for path in files if path.is_file() and "description" not in _stem(path) != "readme")
+
+
+def _stem(path: Path) -> str:
+    return re.sub(r"[\s\-.]+", "_", _TABLE.sub("", path.name).lower())
+
+
+def _matching(role: str, tables: list[Path]) -> list[Path]:
+    for pattern in _ROLES[role]:
+        if found := [path for path in tables if re.fullmatch(pattern, _stem(path))]:
+            # train.csv beside train.csv.zip is one table
+            return list({_stem(path): path for path in sorted(found, key=lambda p: -len(p.name))}.values())
+    return []
+
+
+def _in_folder(folder: Path, options: TaskOptions) -> TaskFiles:
+    found = {role: named_file(role, folder, options) for role in _ROLES}
+    tables = [path for path in _tables(folder) if path not in found.values()]
+    for role in _ROLES:
+        if found[role] is None and (matches := _matching(role, tables)):
+            if len(matches) > 1:
+                names = some_of(path.name for path in matches)
+                raise DsrayError(f"Any of {names} could be the {role} file. Name the right one with --{role}.")
+            found[role] = matches[0]
+            tables = [path for path in tables if _stem(path) != _stem(matches[0])]
+    if found["train"] is None and len(tables) != 1:
+        seen = f"among {some_of(path.name for path in tables)}" if tables else "(CSV, TSV or Parquet)"
+        raise DsrayError(f"Found no training table in {folder.name or folder} {seen}. Name it with --train.")
+    by_name = {path.name.lower(): path for path in folder.iterdir() if path.is_file()}
+    description = next((by_name[name] for name in _DESCRIPTIONS if name in by_name), None)
+    return TaskFiles(found["train"] or tables[0], found["test"], found["sample"], description)
+
+
+def _unpack(archive: Path, folder: Path) -> Path:
+    try:
+        with zipfile.ZipFile(archive) as content:
+            wanted = [member for member in content.infolist() if _is_wanted(PurePosixPath(member.filename))]
+            if sum(member.file_size for member in wanted) > MOST_UNPACKED_BYTES:
+                raise DsrayError(f"{archive.name} unpacks to over {MOST_UNPACKED_BYTES // 10**9} GB. Unpack it first.")
+            folder.mkdir()
+            content.extractall(folder, wanted)
+    except (zipfile.BadZipFile, RuntimeError) as error:
+        raise DsrayError(f"{archive.name} can't be unpacked: {error}. Unpack it yourself, or fetch it again.") from None
+    return folder
+
+
+def _is_wanted(member: PurePosixPath) -> bool:
+    readable = _TABLE.search(member.name) or member.name.lower() in _DESCRIPTIONS
+    return bool(readable) and all(map(_is_visible, member.parts))
