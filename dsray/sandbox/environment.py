@@ -1,0 +1,21 @@
+"""The environment variables that Ray's processes and jobs get. Keys are left out because nothing lists them."""
+
+import os
+import site
+
+_INHERITED = ("PATH", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "PYTHONPATH", "PYTHONHOME", "OPENBLAS_CORETYPE")
+_LIBRARY_PATHS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "DYLD_FALLBACK_LIBRARY_PATH")
+_THREAD_LIMITS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "LOKY_MAX_CPU_COUNT",
+)
+
+
+def bare_environment(threads: int) -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _INHERITED + _LIBRARY_PATHS if name in os.environ}
+    user_packages = {"PYTHONUSERBASE": site.getuserbase()}  # `pip install --user` must survive another HOME
+    return inherited | user_packages | dict.fromkeys(_THREAD_LIMITS, str(threads))

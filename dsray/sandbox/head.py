@@ -1,0 +1,46 @@
+"""The process that owns a local Ray: `python -m dsray.sandbox.head WORK_FOLDER RAY_FOLDER CPUS`.
+
+When its standard input closes, as it does however the driver ends, it kills all that Ray started
+and removes both folders.
+"""
+
+import os
+import select
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+from dsray.sandbox.reaper import adopt_orphans, kill_descendants
+
+ADDRESS_FILE = "address"
+
+
+def _serve(work: Path, ray_folder: Path, cpus: int) -> None:
+    import ray
+
+    started = ray.init(
+        address="local", num_cpus=cpus, include_dashboard=False, log_to_driver=False, _temp_dir=str(ray_folder)
+    )
+    partial = work / "address.partial"
+    partial.write_text(started["gcs_address"])  # type: ignore[index]
+    partial.replace(work / ADDRESS_FILE)
+    while True:
+        signal.pause()
+
+
+def main(work: Path, ray_folder: Path, cpus: int) -> None:
+    adopt_orphans()
+    if (server := os.fork()) == 0:
+        _serve(work, ray_folder, cpus)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the driver decides when to stop, and this process cleans up
+    while not select.select([sys.stdin], [], [], 0.2)[0]:
+        if os.waitpid(-1, os.WNOHANG)[0] == server:
+            break
+    kill_descendants()
+    for folder in (work, ray_folder):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))

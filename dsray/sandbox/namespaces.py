@@ -1,0 +1,59 @@
+"""Private views of the machine for a job, where the kernel allows them.
+
+They close what Landlock leaves open: changes to files' modes and times, shared memory as a road
+between jobs, and on older kernels the network.
+"""
+
+import ctypes
+import os
+import sys
+from pathlib import Path
+
+SHARED_MEMORY = Path("/dev/shm")
+
+_NEW_MOUNTS, _NEW_IPC, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
+_MS_BIND, _MS_PRIVATE = 0x1000, 0x40000
+_SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def namespaces_work(folder: Path) -> bool:
+    """Try them in a fork, because a half-made namespace can't be left."""
+    if sys.platform != "linux":
+        return False
+    if (child := os.fork()) == 0:
+        try:
+            enter_namespaces(folder, memory=4096, network=False)
+        except OSError:
+            os._exit(1)
+        os._exit(0)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def enter_namespaces(scratch: Path, memory: int, network: bool) -> None:
+    """Make every mount read-only but `scratch` and an empty /dev/shm."""
+    user, group = os.geteuid(), os.getegid()
+    _check(_libc.unshare(_NEW_MOUNTS | _NEW_IPC | (0 if network else _NEW_NETWORK) | (_NEW_USERS if user else 0)))
+    if user:
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+    _change_mounts(Path("/"), add=_READ_ONLY, propagation=_MS_PRIVATE)
+    held_open = os.open(scratch, os.O_PATH)  # it may lie under /dev/shm, which is about to be covered
+    _check(_libc.mount(b"tmpfs", bytes(SHARED_MEMORY), b"tmpfs", 0, f"size={memory}".encode()))
+    scratch.mkdir(parents=True, exist_ok=True)
+    _check(_libc.mount(f"/proc/self/fd/{held_open}".encode(), bytes(scratch), None, _MS_BIND, None))
+    os.close(held_open)
+    _change_mounts(scratch, remove=_READ_ONLY)
+
+
+def _change_mounts(root: Path, add: int = 0, remove: int = 0, propagation: int = 0) -> None:
+    change = (ctypes.c_uint64 * 4)(add, remove, propagation, 0)
+    number, here, flags, size = map(ctypes.c_long, (_SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, 32))
+    _check(_libc.syscall(number, here, bytes(root), flags, change, size))
+
+
+def _check(status: int) -> None:
+    if status != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))

@@ -1,0 +1,50 @@
+"""The files through which an actor and a job talk. The warm process between them opens none."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsray.core.jobs import Job
+
+
+@dataclass(frozen=True)
+class WorkerSettings:
+    workspace: str  # the name of this run's folder in each machine's temporary folder
+    threads: int
+    memory: int
+    log_size: int
+    network: bool
+    fresh_interpreter: bool
+    hidden: tuple[Path, ...]  # never readable, even where they lie among the installed software
+
+
+@dataclass(frozen=True)
+class Order:
+    job: Job
+    settings: WorkerSettings
+    dataset: Path
+    deadline: float  # on this machine's monotonic clock
+    readable: list[Path] | None  # None where there is no Landlock
+
+
+@dataclass(frozen=True)
+class JobFolder:
+    """Only `scratch` is within the job's reach. It opens the other files before it is confined."""
+
+    path: Path
+
+    @property
+    def order(self) -> Path:
+        return self.path / "order.pickle"
+
+    @property
+    def predictions(self) -> Path:
+        return self.path / "predictions"
+
+    @property
+    def error(self) -> Path:
+        """The kind of failure on the first line, and then its message."""
+        return self.path / "error"
+
+    @property
+    def scratch(self) -> Path:
+        return self.path / "scratch"

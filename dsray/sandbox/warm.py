@@ -1,0 +1,93 @@
+"""The warm process: `python -m dsray.sandbox.warm SOCKET WORKSPACE FRESH_INTERPRETER`.
+
+It imports the libraries once, and forks for each job. It never reads a job's labels or output,
+because the next fork would inherit them in its memory.
+"""
+
+import contextlib
+import gc
+import importlib
+import os
+import select
+import signal
+import socket
+import sys
+import traceback
+from pathlib import Path
+from typing import NoReturn
+
+from dsray.sandbox.landlock import landlock_works
+from dsray.sandbox.namespaces import namespaces_work
+from dsray.sandbox.orders import JobFolder
+from dsray.sandbox.reaper import adopt_orphans, kill_descendants
+
+READY, KILL = b"ready", b"!"
+_LIBRARIES = ("dsray.sandbox.job", "sklearn.ensemble", "sklearn.feature_extraction.text", "lightgbm")
+
+
+def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool) -> None:
+    adopt_orphans()
+    confined = landlock_works()
+    namespaces = confined and namespaces_work(workspace)
+    if confined and not namespaces:  # joblib's locks live in /dev/shm, which jobs get only as a private copy
+        os.environ["JOBLIB_MULTIPROCESSING"] = "0"
+    for library in () if fresh_interpreter else _LIBRARIES:
+        with contextlib.suppress(ImportError, OSError):  # the job that needs it will report it
+            importlib.import_module(library)
+    gc.freeze()  # or each fork's first collection would copy every page
+    child_ended, wake_up = os.pipe()
+    os.set_blocking(wake_up, False)
+    signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    actor.sendall(READY)
+    while True:
+        message, files, _, _ = socket.recv_fds(actor, 8192, 1)
+        if not message:
+            return
+        if not files:  # a kill that crossed with the job's own end
+            continue
+        if (child := os.fork()) == 0:
+            _become_job(JobFolder(Path(os.fsdecode(message.lstrip(KILL)))), files[0], namespaces, fresh_interpreter)
+        os.close(files[0])
+        status = _wait(child, actor, child_ended)
+        with contextlib.suppress(OSError):  # where orphans can't be adopted, their group is the best handle
+            os.killpg(child, signal.SIGKILL)
+        kill_descendants()
+        actor.sendall(str(status).encode())
+
+
+def _wait(child: int, actor: socket.socket, child_ended: int) -> int:
+    """Any word from the actor, or its death, ends the job."""
+    while True:
+        if actor.fileno() in select.select([actor.fileno(), child_ended], [], [])[0]:
+            os.kill(child, signal.SIGKILL)
+            return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        os.read(child_ended, 4096)
+        ended, status = os.waitpid(child, os.WNOHANG)
+        if ended:
+            return os.waitstatus_to_exitcode(status)
+
+
+def _become_job(folder: JobFolder, log: int, namespaces: bool, fresh_interpreter: bool) -> NoReturn:
+    try:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        os.closerange(3, 256)
+        if fresh_interpreter:
+            arguments = ["-P", "-u", "-m", "dsray.sandbox.job", str(folder.path), str(namespaces)]
+            os.execv(sys.executable, [sys.executable, *arguments])
+        from dsray.sandbox.job import run_job
+
+        run_job(folder, namespaces)
+    except BaseException:  # noqa: BLE001 - a fork must never return into the server's loop
+        traceback.print_exc()
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(ConnectionError):
+        serve(socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2]), sys.argv[3] == "True")
+    os._exit(0)
