@@ -1,0 +1,3 @@
+from dsray.cli import main
+
+main()

@@ -1,0 +1,41 @@
+"""Chooses a run folder, without ever writing over a user's files."""
+
+import contextlib
+import itertools
+import os
+import re
+import time
+from pathlib import Path
+
+from dsray.core.errors import DsrayError
+
+_OURS = ("submission.csv", "best_solution.py", "result.json", "nodes", "task", "recipes", "mlflow.log")
+
+
+def check_destination(out: Path) -> None:
+    journal = out / "journal.jsonl"
+    if journal.exists() and journal.stat().st_size:
+        raise DsrayError(f"{out} already holds a run. Go on with `dsray resume {out}`, or choose another --out.")
+    if out.exists() and not out.is_dir():
+        raise DsrayError(f"{out} is a file. Give --out a folder.")
+    # An empty journal means that these are from a start that was killed.
+    if not journal.exists() and (taken := [name for name in _OURS if os.path.lexists(out / name)]):
+        raise DsrayError(f"A run would overwrite {out / taken[0]}. Choose another --out.")
+
+
+def make_destination(out: Path | None, task_name: str) -> Path:
+    try:
+        if out:
+            out.mkdir(parents=True, exist_ok=True)
+            (out / "journal.jsonl").touch()
+            return out.resolve()
+        name = "-".join([*re.findall(r"\w+", task_name[:60]), time.strftime("%Y%m%d-%H%M%S")])
+        Path("runs").mkdir(exist_ok=True)
+        for attempt in itertools.count(1):
+            path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+            with contextlib.suppress(FileExistsError):
+                path.mkdir()
+                break
+    except OSError as error:
+        raise DsrayError(f"Can't write to {error.filename}: {error.strerror}. Choose another --out.") from None
+    return path.resolve()

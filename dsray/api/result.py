@@ -1,0 +1,34 @@
+"""What a run returns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """`score` is measured by dsray on labels that the winner never saw. `output` is the submission's path.
+
+    Without `success`, both are None and `error` says why.
+    """
+
+    success: bool
+    score: float | None
+    output: Path | None
+    cost: float
+    cost_complete: bool
+    duration: float
+    metric: str
+    direction: str
+    verified: bool
+    confined: bool
+    stop_reason: str
+    nodes: int
+    folder: Path
+    error: str | None
+
+
+def result_from(stored: Mapping[str, Any], folder: Path, submission: Path) -> Result:
+    known = {field.name: stored[field.name] for field in fields(Result) if field.name in stored}
+    return Result(**known, folder=folder, output=submission if stored["success"] else None)

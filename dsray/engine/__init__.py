@@ -1,0 +1,1 @@
+"""The asynchronous loop that joins policy, operators, sandbox and journal."""

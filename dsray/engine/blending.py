@@ -1,0 +1,97 @@
+"""Keeps a running blend of the complete nodes, and at the end makes it a node of its own."""
+
+import time
+
+import numpy as np
+
+from dsray.core.events import FoldScored, NodeFinished, NodeProposed, NodeRequested
+from dsray.core.files import write_durably
+from dsray.core.node import Node, Proposal, Request
+from dsray.engine.run import Run
+from dsray.engine.solution import blend_source
+from dsray.journal.folder import Predictions
+from dsray.tasks.mixing import Mixer, mix
+from dsray.tasks.scoring import CROSS_FIT_PARTS, score
+
+_RUNNERS_UP = 5  # the best nodes outside the running blend get one more chance at the end
+_TRIAL_WEIGHT = 0.15
+
+
+class Blender:
+    def __init__(self, run: Run) -> None:
+        self.weights: dict[int, float] = {}  # with blending off, just the leader
+        self.closing_seconds = 0.0  # what `add_node` is likely to take
+        self._run = run
+        self._on_first_fold = np.empty(0)
+        if run.tree.leader:
+            self._refresh(self._contenders())
+
+    def admit(self, node: Node) -> None:
+        self._refresh([*(self._run.tree.nodes[member] for member in self.weights), node])
+
+    def would_gain(self, node: Node) -> bool:
+        """Whether a little of this node makes the blend better on the first fold."""
+        run = self._run
+        if not run.options.blend:
+            return False
+        members = [self._on_first_fold, run.folder.predictions(node.id, 0, "held")]
+        mixer = Mixer(run.task, run.task.folds[0].held, members)
+        return mixer.loss(np.array([1 - _TRIAL_WEIGHT, _TRIAL_WEIGHT])) < mixer.loss(np.array([1.0, 0.0]))
+
+    @property
+    def is_due(self) -> bool:
+        """Whether there are nodes to blend, one of which finished after the last blend."""
+        complete, blended = [], 0.0
+        for node in self._run.tree.nodes:
+            if node.status == "complete" and node.step == "blend":
+                blended = node.started
+            elif node.status == "complete":
+                complete.append(node.ended or 0.0)
+        return self._run.options.blend and len(complete) > 1 and max(complete) > blended
+
+    def add_node(self, node_id: int) -> None:
+        """`node_id` is new, or that of a blend which a kill left pending."""
+        run, task = self._run, self._run.task
+        if node_id == len(run.tree.nodes):
+            run.record(NodeRequested(node=node_id, request=Request(step="blend", reason="the search has ended")))
+        started, contenders = time.monotonic(), self._contenders()
+        mixer = self._fit(contenders)
+        weights, held = self.weights, mixer.cross_fitted()
+        write_durably(run.folder.code(node_id), blend_source(run, weights))
+        shares = ", ".join(f"{weight:.0%} of node {member}" for member, weight in weights.items())
+        plan = f"Average {shares}. The score is that of weights fitted on other rows."
+        title = f"{len(weights)} of {len(contenders)} nodes"
+        run.record(NodeProposed(node=node_id, proposal=Proposal(title=title, plan=plan, weights=weights)))
+        ends = np.cumsum([len(fold.held) for fold in task.folds])
+        for fold, part in enumerate(np.split(held, ends[:-1])):
+            tests = [run.folder.predictions(member, fold, "test") for member in weights]
+            run.folder.save_predictions(node_id, fold, Predictions(part, mix(task, tests, list(weights.values()))))
+            run.record(FoldScored(node=node_id, fold=fold, score=score(task, task.folds[fold].held, part)))
+        whole = score(task, task.scored_rows, held)
+        run.record(NodeFinished(node=node_id, status="complete", score=whole, seconds=time.monotonic() - started))
+
+    def _contenders(self) -> list[Node]:
+        """The running blend's members, each branch's best, and the best of the rest."""
+        tree = self._run.tree
+        complete = sorted((n for n in tree.nodes if n.score and n.step != "blend"), key=tree.relative_loss)
+        branch_bests = list({node.branch: node for node in reversed(complete)}.values())
+        earlier = [member for node in tree.nodes if node.proposal for member in node.proposal.weights]
+        chosen = {*self.weights, *earlier[-20:], *(node.id for node in complete[:_RUNNERS_UP] + branch_bests[-10:])}
+        return [node for node in complete if node.id in chosen]
+
+    def _refresh(self, contenders: list[Node]) -> None:
+        run, started = self._run, time.monotonic()
+        if not run.options.blend:
+            self.weights = {run.tree.leader.id: 1.0} if run.tree.leader else {}
+            return
+        self._fit(contenders)
+        firsts = [run.folder.predictions(member, 0, "held") for member in self.weights]
+        self._on_first_fold = mix(run.task, firsts, list(self.weights.values()))
+        self.closing_seconds = min(time.monotonic() - started, 0.05 * run.elapsed) * (CROSS_FIT_PARTS + 1)
+
+    def _fit(self, contenders: list[Node]) -> Mixer:
+        run = self._run
+        mixer = Mixer(run.task, run.task.scored_rows, [run.held_predictions(node) for node in contenders])
+        pairs = sorted(zip(mixer.weights(), (node.id for node in contenders), strict=True), reverse=True)
+        self.weights = {member: float(weight) for weight, member in pairs if weight}
+        return mixer

@@ -1,0 +1,25 @@
+"""Brings results from other threads to the engine's, which alone changes the run."""
+
+import contextlib
+import queue
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+
+    def when_done(self, future: Future[T], handle: Callable[[Future[T]], None]) -> None:
+        future.add_done_callback(lambda done: self._calls.put(lambda: handle(done)))
+
+    def handle_next(self, timeout: float) -> bool:
+        call = None
+        with contextlib.suppress(queue.Empty):
+            call = self._calls.get(timeout=timeout)
+        if call:
+            call()
+        return call is not None

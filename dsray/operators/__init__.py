@@ -1,0 +1,1 @@
+"""Operators turn a policy's request into a candidate's code."""

@@ -1,0 +1,49 @@
+"""The facts about a task that recipe templates see as `data`."""
+
+from dataclasses import dataclass
+
+from pandas.api import types
+
+from dsray.core.options import Problem
+from dsray.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Profile:
+    problem: Problem
+    metric: str
+    classes: int
+    rows: int
+    numbers: int  # this and the next four are counts of columns
+    categories: int
+    times: int
+    texts: int
+    id_like: int  # whole numbers that repeat, and so may be codes
+    forward_in_time: bool
+    skewed_target: bool  # never negative, and with a long upper tail
+
+    @property
+    def classifies(self) -> bool:
+        """Ratings are fitted as values."""
+        return self.problem in ("binary", "multiclass")
+
+
+def profile_of(task: Task) -> Profile:
+    train, labels = task.dataset.train, task.labels
+    numbers = train.select_dtypes("number").head(20_000)
+    distinct = numbers.nunique()
+    centred = labels - labels.mean()
+    return Profile(
+        problem=task.dataset.problem,
+        metric=task.dataset.metric,
+        classes=task.dataset.classes,
+        rows=len(train),
+        numbers=numbers.shape[1],
+        categories=train.select_dtypes("category").shape[1],
+        times=sum(map(types.is_datetime64_any_dtype, train.dtypes)),
+        texts=sum(map(types.is_string_dtype, train.dtypes)),
+        id_like=int(((numbers.fillna(0) % 1 == 0).all() & (distinct > 2) & (distinct <= len(numbers) / 4)).sum()),
+        forward_in_time=task.dataset.splitter.times is not None,
+        skewed_target=task.dataset.problem == "regression"
+        and bool(labels.min() >= 0 and (centred**3).mean() > 0.5 * labels.std() ** 3),
+    )

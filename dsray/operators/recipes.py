@@ -1,0 +1,69 @@
+"""Drafts, improves and debugs with recipes, and no language model."""
+
+from collections.abc import Mapping
+
+from pydantic import BaseModel, JsonValue
+
+from dsray.core.node import Node, Proposal, Step
+from dsray.core.seams import Candidate
+from dsray.core.space import Param
+from dsray.core.tree import Tree
+from dsray.operators.cookbook import Change, Cookbook
+
+
+class _State(BaseModel):
+    recipe: str
+    settings: dict[str, JsonValue]
+
+
+class RecipeOperator:
+    def __init__(self, cookbook: Cookbook) -> None:
+        self._cookbook = cookbook
+
+    def idea(self, step: Step, parent: Node | None, tree: Tree) -> str | None:
+        if parent is None:
+            drafted = {tree.nodes[branch].request.idea for branch in tree.branches}
+            return next((file for file in self._cookbook.recipes if file not in drafted), None)
+        if parent.proposal is None or parent.branch is None:
+            return None
+        state = _State.model_validate(parent.proposal.state)
+        spent = {ancestor.request.idea for ancestor in tree.lineage(parent)}
+        if step == "improve":
+            spent |= {node.request.idea for node in tree.branch(parent.branch) if _rules_out(node, parent, tree)}
+        for change in self._changes(step, parent, state):
+            if change.name not in spent and _alters(change, state.settings, parent.proposal.params):
+                return change.name
+        return None
+
+    def propose(self, node: Node, tree: Tree) -> Candidate:
+        change: Change
+        if node.parent is None:
+            change = self._cookbook.recipes[node.request.idea]
+            state, params = _State(recipe=node.request.idea, settings={}), {}
+        else:
+            parent = tree.nodes[node.parent]
+            assert parent.proposal is not None
+            state, params = _State.model_validate(parent.proposal.state), parent.proposal.params
+            change = next(c for c in self._changes(node.step, parent, state) if c.name == node.request.idea)
+        state.settings |= change.settings
+        proposal = Proposal(
+            title=change.name, plan=change.plan, params=params | change.params, state=state.model_dump()
+        )
+        return Candidate(self._cookbook.code(state.recipe, state.settings), proposal)
+
+    def _changes(self, step: Step, parent: Node, state: _State) -> list[Change]:
+        recipe = self._cookbook.recipes[state.recipe]
+        if step == "debug":
+            return [remedy for remedy in recipe.remedies or () if parent.failure and remedy.treats(parent.failure)]
+        return (recipe.improvements or []) if step == "improve" else []
+
+
+def _alters(change: Change, settings: Mapping[str, JsonValue], params: Mapping[str, Param]) -> bool:
+    return {**settings, **change.settings} != settings or {**params, **change.params} != params
+
+
+def _rules_out(node: Node, parent: Node, tree: Tree) -> bool:
+    """An improvement gets a second go, on a new parent, only if it helped the first time."""
+    if node.step != "improve" or node.parent is None:
+        return False
+    return node.parent == parent.id or tree.relative_loss(node) >= tree.relative_loss(tree.nodes[node.parent])

@@ -1,0 +1,1 @@
+"""Policies decide what to try next. They read the tree, and do no I/O."""

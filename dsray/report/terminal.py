@@ -1,0 +1,131 @@
+"""Shows a run in the terminal: a live line there, and plain lines anywhere else."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from dsray.core import events
+from dsray.core.tree import Tree
+from dsray.core.units import format_duration
+from dsray.journal.folder import RunFolder
+
+_PLAIN_LINE_EVERY = 10.0
+_STOPPED = {
+    "time": "The time is up",
+    "max_nodes": "The node limit is reached",
+    "exhausted": "Nothing is left to try",
+    "interrupted": "Interrupted",
+    "error": "Stopped by an error",
+}
+
+
+def printable(text: str) -> str:
+    """Users' and candidates' text must not drive the terminal."""
+    return "".join(letter if letter.isprintable() else " " if letter.isspace() else "?" for letter in text)
+
+
+class Terminal:
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = Console(quiet=quiet, soft_wrap=True, highlight=False)
+        self._errors = Console(stderr=True, soft_wrap=True, highlight=False)
+        self._live = Live(console=self._console, transient=True, auto_refresh=False)
+        self._shown_at: float | None = None
+
+    def say(self, text: str, style: str = "") -> None:
+        self._console.print(Text(printable(text), style))
+
+    def warn(self, text: str) -> None:
+        self._errors.print(Text(f"Warning: {printable(text)}", "yellow"))
+
+    def on_entry(self, entry: events.Entry, tree: Tree) -> None:
+        at = f"{format_duration(entry.elapsed):>7}  "
+        match event := entry.event:
+            case events.RunStarted():
+                self._show_task(event.task)
+            case events.RunResumed():
+                self.say(f"Resuming {tree.start.task.name} after {_count(tree.finished, 'node')}", "bold")
+            case events.WorkersReady():
+                self.say(f"{at}{_count(event.workers, 'worker')} with {_count(event.threads, 'thread')} each", "dim")
+                if not event.confined:
+                    self.warn("Landlock is missing here, so candidates run unconfined and could read the labels.")
+            case events.NodeFinished() if event.failure:
+                self.say(f"{at}failed    {tree.nodes[event.node].name}: {event.failure.summary}", "red")
+            case events.NodeFinished() if event.score and tree.best and tree.best.id == event.node:
+                self.say(f"{at}new best  {tree.start.task.metric} {event.score.value:.5g}  {tree.best.name}", "green")
+            case events.BranchDropped():
+                self.say(f"{at}dropped   {tree.nodes[event.branch].name}. {event.reason}", "dim")
+            case events.RunStopped():
+                self.close()
+
+    def on_tick(self, tree: Tree, elapsed: float) -> None:
+        live = self._console.is_interactive
+        if self._shown_at is None:
+            self._shown_at = elapsed
+        if elapsed - self._shown_at < (0.25 if live else _PLAIN_LINE_EVERY):
+            return
+        self._shown_at = elapsed
+        if live:
+            self._live.start()
+            self._live.update(Text(_progress(tree, elapsed), "cyan"), refresh=True)
+        else:
+            self.say(_progress(tree, elapsed))
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def show_result(self, result: Mapping[str, Any], tree: Tree, folder: RunFolder, mlflow_uri: str) -> None:
+        self.say("")
+        nodes = f"{_count(result['nodes'], 'node')}, {result['failed_nodes']} failed"
+        self.say(f"{_STOPPED[result['stop_reason']]}: {nodes}, in {format_duration(result['duration'])}.")
+        if result["success"]:
+            winner = tree.nodes[result["winner"]]
+            scored, folds = result["folds_scored"], result["folds"]
+            rows = (
+                "the holdout" if folds == 1 else f"{folds} folds" if scored == folds else f"{scored} of {folds} folds"
+            )
+            self.say(f"Winner      {winner.name}", "bold")
+            for member, weight in winner.proposal.weights.items() if winner.proposal else ():
+                node = tree.nodes[member]
+                family = "" if node.parent is None else f"  (from {tree.nodes[node.branch or 0].name})"
+                self.say(f"            {weight:4.0%}  {node.name}{family}", "dim")
+            self.say(f"Score       {result['metric']} {result['score']:.5g}, on the hidden labels of {rows}", "bold")
+            self.say(f"Submission  {_short(folder.submission)}")
+            self.say(f"Code        {_short(folder.best_solution)}")
+        self.say(f"Review      mlflow ui --backend-store-uri {shlex.quote(mlflow_uri)}")
+        extra = "" if result["stop_reason"] == "interrupted" else " --time 5m"
+        if result["stop_reason"] != "exhausted":
+            self.say(f"Go on       dsray resume {shlex.quote(_short(folder.path))}{extra}")
+
+    def _show_task(self, task: events.TaskSummary) -> None:
+        self.say(f"Task {task.name}", "bold")
+        width = min(48, max(len(finding.value) for finding in task.findings))
+        for finding in task.findings:
+            fact = printable(f"  {finding.what:<15}{finding.value:<{width}}  ")
+            self._console.print(Text.assemble(fact, (printable(f"({finding.source})"), "dim")))
+        for warning in task.warnings:
+            self.warn(warning)
+        self.say("")
+
+
+def _progress(tree: Tree, elapsed: float) -> str:
+    parts = [f"{format_duration(tree.limits.seconds - elapsed)} left"] if tree.limits.seconds else []
+    parts.append(
+        f"{tree.finished} of {tree.limits.nodes} nodes" if tree.limits.nodes else _count(tree.finished, "node")
+    )
+    parts.append("starting workers" if tree.confined is None else f"{len(tree.pending)} in progress")
+    if tree.best and tree.best.score:
+        parts.append(f"best {tree.start.task.metric} {tree.best.score.value:.5g}")
+    return f"{format_duration(elapsed):>7}  {', '.join(parts)}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _short(path: Path) -> str:
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -1,0 +1,1 @@
+"""Mirrors a run's journal into MLflow."""

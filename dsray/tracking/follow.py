@@ -1,0 +1,56 @@
+"""Mirrors a run until its standard input closes: `python -m dsray.tracking.follow RUN_FOLDER`."""
+
+import fcntl
+import logging
+import os
+import select
+import signal
+import sys
+import threading
+import traceback
+from pathlib import Path
+
+from dsray.core.tree import Tree
+from dsray.journal.folder import RunFolder
+from dsray.journal.journal import JournalReader
+
+_SYNC_EVERY, _RETRY_EVERY = 0.5, 10.0
+_PATIENCE = 60  # seconds without progress, once the driver is gone
+
+
+def follow(folder: RunFolder) -> bool:
+    """Whether the last sync worked."""
+    released = threading.Event()
+    threading.Thread(target=_await_release, args=[released], daemon=True).start()
+    logging.disable(logging.INFO)
+    from dsray.tracking.mirror import Mirror
+
+    fcntl.flock(sys.stdout, fcntl.LOCK_EX)  # the follower of a killed run may still be at work on the same log
+    reader, tree, mirror = JournalReader(folder.journal), Tree(), None
+    while True:
+        last = released.is_set()
+        for entry in reader.read():
+            tree.apply(entry)
+        try:
+            mirror = mirror or Mirror(folder, tree)
+            for _ in mirror.sync(last):
+                if released.is_set():
+                    signal.alarm(_PATIENCE)
+        except Exception:  # noqa: BLE001 - any store can fail in its own way, and the next try starts afresh
+            traceback.print_exc()
+            mirror = None
+        if last:
+            return mirror is not None
+        released.wait(_SYNC_EVERY if mirror else _RETRY_EVERY)
+
+
+def _await_release(released: threading.Event) -> None:
+    select.select([sys.stdin], [], [])
+    signal.alarm(_PATIENCE)
+    released.set()
+
+
+if __name__ == "__main__":
+    synced = follow(RunFolder(Path(sys.argv[1])))
+    sys.stderr.flush()
+    os._exit(0 if synced else 1)  # the driver is waiting, and MLflow's exit handlers are slow

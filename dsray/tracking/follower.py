@@ -1,0 +1,57 @@
+"""The driver's handle on the process that mirrors the journal into MLflow.
+
+It is a process of its own so that a slow or broken MLflow can't hold up the search, and so that it can
+still close the MLflow run after the driver is killed.
+"""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from urllib.parse import urlsplit
+
+from dsray.journal.folder import RunFolder
+
+_BRIEF = 1.5
+
+
+def tracking_uri(folder: RunFolder) -> str:
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{folder.path.parent / 'mlflow.db'}"
+
+
+def without_password(uri: str) -> str:
+    credentials = urlsplit(uri).netloc.rpartition("@")[0]
+    return uri.replace(f"{credentials}@", "", 1) if credentials else uri
+
+
+class Follower:
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        with folder.mlflow_log.open("ab") as log:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "dsray.tracking.follow", folder.path],
+                env=os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_TRACKING_URI": tracking_uri(folder)},
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def release(self) -> None:
+        """Say that the journal has its last line."""
+        assert self._process.stdin is not None
+        self._process.stdin.close()
+
+    def wait(self, seconds: float, impatient: threading.Event) -> str | None:
+        """A warning, unless MLflow has everything. Once `impatient` is set, the wait is brief."""
+        started = time.monotonic()
+        while self._process.poll() is None and (waited := time.monotonic() - started) < seconds:
+            if impatient.is_set() and waited > _BRIEF:
+                break
+            time.sleep(0.02)
+        if self._process.returncode == 0:
+            return None
+        if self._process.returncode is None:
+            return "MLflow is still catching up in the background. If it can't, `dsray resume` tries again."
+        return f"MLflow lacks some of this run: see {self._folder.mlflow_log}. `dsray resume` tries again."

@@ -1,0 +1,160 @@
+"""Writes a tree into MLflow: one parent run, and a child run for each finished node. Repeating it is harmless."""
+
+import fcntl
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.entities import Run as MlflowRun
+
+from dsray.core.node import Node
+from dsray.core.tree import Tree
+from dsray.journal.folder import RunFolder
+
+_RUN_TAG, _NODE_TAG, _PARENT_TAG = "dsray.run_id", "dsray.node", "mlflow.parentRunId"
+_LONGEST_VALUE = 5000
+_MOST_PARAMS = 90
+
+
+class Mirror:
+    def __init__(self, folder: RunFolder, tree: Tree) -> None:
+        self._folder = folder
+        self._tree = tree
+        self._client, self._experiment = _open_store(folder)
+        self._children: dict[int, str] = {}
+        self._written: set[int] = set()
+        self._winners: set[int] = set()
+        self._parent = ""
+        for run in self._existing_runs():
+            if _NODE_TAG not in run.data.tags:
+                self._parent = run.info.run_id
+                continue
+            self._children[node := int(run.data.tags[_NODE_TAG])] = run.info.run_id
+            if run.info.status != "RUNNING":
+                self._written.add(node)
+            if "winner" in run.data.tags:
+                self._winners.add(node)
+        self._open_parent()
+
+    def sync(self, last: bool) -> Iterator[None]:
+        """Yields after each node, as a sign of progress."""
+        for node in self._tree.nodes:
+            if node.status != "pending" and node.id not in self._written:
+                self._write_node(node)
+                self._written.add(node.id)
+                yield
+        if last:
+            self._close_parent()
+
+    def _existing_runs(self) -> Iterator[MlflowRun]:
+        query, token = f"tags.`{_RUN_TAG}` = '{self._tree.start.run_id}'", None
+        while True:
+            page = self._client.search_runs([self._experiment], query, ViewType.ACTIVE_ONLY, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _open_parent(self) -> None:
+        start = self._tree.start
+        name = f"{start.task.name} ({self._folder.path.name})"
+        self._parent = self._parent or self._create(name, self._tree.started, {"folder": str(self._folder.path)})
+        self._client.update_run(self._parent, status="RUNNING")
+        options = {name: value for name, value in start.options.items() if value is not None}
+        task = start.task.model_dump(include={"metric", "direction", "fingerprint"})
+        self._log(self._parent, self._tree.started, params=options | task | {"strategy": start.strategy})
+
+    def _write_node(self, node: Node) -> None:
+        if node.id not in self._children:
+            tags = {_PARENT_TAG: self._parent, _NODE_TAG: str(node.id)}
+            self._children[node.id] = self._create(node.name, node.started, tags)
+        run_id, ended = self._children[node.id], node.ended or node.started
+        metrics = {"cost": node.cost, "seconds": node.seconds}
+        if node.score:
+            metrics["score"] = node.score.value
+        elif node.works:
+            metrics["partial_score"] = sum(fold.value for fold in node.folds.values()) / len(node.folds)
+        place = {"operator": node.step, "parent": node.parent, "branch": node.branch}
+        values = list(node.proposal.params.items())[:_MOST_PARAMS] if node.proposal else []
+        notes = {
+            "status": node.status,
+            "reason": node.request.reason,
+            "mlflow.note.content": node.proposal and node.proposal.plan,
+            "error": node.failure and node.failure.summary,
+            "verdict": node.verdict,
+        }
+        self._log(
+            run_id,
+            ended,
+            metrics,
+            params=place | {f"space.{_as_key(name)}": value for name, value in values},
+            tags={name: text for name, text in notes.items() if text},
+        )
+        if (code := self._folder.code(node.id)).exists():
+            self._client.log_artifact(run_id, str(code))
+        self._client.set_terminated(run_id, "FINISHED" if node.works else "FAILED", _milliseconds(ended))
+
+    def _close_parent(self) -> None:
+        tree, stop = self._tree, self._tree.stop
+        winner = tree.best if stop is None or stop.winner is None else tree.nodes[stop.winner]
+        for former in self._winners - {winner.id if winner else None}:
+            self._client.delete_tag(self._children[former], "winner")
+        metrics = {"cost": tree.cost, "nodes": float(tree.finished), "seconds": tree.elapsed}
+        tags = {"stop_reason": stop.reason if stop else "killed", "confined": str(bool(tree.confined)).lower()}
+        if winner:
+            self._client.set_tag(self._children[winner.id], "winner", "true")
+            metrics |= {"score": winner.score.value} if winner.score else {}
+            tags["winning_node"] = winner.name
+        # Stamped from the journal, so that a second sync writes the same points and not new ones.
+        self._log(self._parent, tree.started + tree.elapsed, metrics, tags=tags)
+        for file in filter(Path.exists, (self._folder.submission, self._folder.best_solution, self._folder.result)):
+            self._client.log_artifact(self._parent, str(file))
+        ended_early = stop is None or stop.reason == "interrupted"
+        self._client.set_terminated(self._parent, "KILLED" if ended_early else "FINISHED" if winner else "FAILED")
+
+    def _create(self, name: str, started: float, tags: dict[str, str]) -> str:
+        tags = tags | {_RUN_TAG: self._tree.start.run_id}
+        return str(self._client.create_run(self._experiment, _milliseconds(started), tags, name[:200]).info.run_id)
+
+    def _log(
+        self,
+        run_id: str,
+        time: float,
+        metrics: Mapping[str, float] = {},
+        params: Mapping[str, object] = {},
+        tags: Mapping[str, object] = {},
+    ) -> None:
+        self._client.log_batch(
+            run_id,
+            [Metric(name, value, _milliseconds(time), 0) for name, value in metrics.items()],
+            [Param(name, str(value)[:_LONGEST_VALUE]) for name, value in params.items()],
+            [RunTag(name, str(value)[:_LONGEST_VALUE]) for name, value in tags.items()],
+            synchronous=True,
+        )
+
+
+def _open_store(folder: RunFolder) -> tuple[MlflowClient, str]:
+    uri, name = os.environ["MLFLOW_TRACKING_URI"], os.environ.get("MLFLOW_EXPERIMENT_NAME", "dsray")
+    home = Path(uri.removeprefix("sqlite:///")).resolve().parent if uri.startswith("sqlite:///") else folder.path.parent
+    home.mkdir(parents=True, exist_ok=True)
+    lock = os.open(home, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # two runs that create one database at once break it
+        client = MlflowClient(uri)
+        if experiment := client.get_experiment_by_name(name):
+            if experiment.lifecycle_stage != "active":  # a deleted experiment keeps its name, and takes no runs
+                raise RuntimeError(f"Restore MLflow's experiment {name!r}, or set MLFLOW_EXPERIMENT_NAME.")
+            return client, experiment.experiment_id
+        is_server = uri.startswith(("http", "databricks"))
+        return client, client.create_experiment(name, None if is_server else (home / "mlflow-artifacts").as_uri())
+    finally:
+        os.close(lock)
+
+
+def _as_key(name: str) -> str:
+    return "".join(letter if letter.isalnum() else "_" for letter in name)[:200]
+
+
+def _milliseconds(time: float) -> int:
+    return int(time * 1000)

@@ -1,0 +1,42 @@
+"""Optuna studies live in memory and are rebuilt from the tree for each decision, so the journal is all the state."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import optuna
+from optuna.distributions import BaseDistribution
+from optuna.trial import TrialState, create_trial
+
+from dsray.core.node import Node
+from dsray.core.tree import Tree
+
+HISTORY = 100  # trials in a rebuilt study
+WORST = 1e6  # a failure's value. Told FAIL, a sampler learns nothing and keeps returning to what crashes.
+
+optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+
+def value_of(node: Node, tree: Tree) -> float:
+    return min(tree.relative_loss(node), WORST)
+
+
+def rebuild_study(
+    sampler: optuna.samplers.BaseSampler,
+    space: Mapping[str, BaseDistribution],
+    history: Iterable[tuple[Node, dict[str, Any]]],
+    tree: Tree,
+) -> optuna.Study:
+    """One trial for each node and its parameters. Pending nodes are running trials, which the sampler steers round."""
+    study = optuna.create_study(direction="minimize", sampler=sampler)
+    for node, params in history:
+        pending = node.status == "pending"
+        state, value = (TrialState.RUNNING, None) if pending else (TrialState.COMPLETE, value_of(node, tree))
+        study.add_trial(create_trial(params=params, distributions=dict(space), state=state, value=value))
+    return study
+
+
+def recent(nodes: list[Node], tree: Tree) -> list[Node]:
+    """At most HISTORY of the nodes: the latest, and the best of the earlier ones."""
+    latest = math.ceil(HISTORY * 0.8)
+    return sorted(nodes[:-latest], key=tree.relative_loss)[: HISTORY - latest] + nodes[-latest:]

@@ -1,0 +1,1 @@
+"""Presets and recipe templates: data only, installed as dsray.strategies."""
