@@ -38,7 +38,7 @@ class Dimension(BaseModel):
     @property
     def start(self) -> Param:
         """The default, or else the first choice or the middle of the range."""
-        if self.holds(self.default):
+        if self.default is not None:
             return self.default
         if self.choices:
             return self.choices[0]

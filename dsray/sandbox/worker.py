@@ -25,6 +25,7 @@ from dsray.sandbox.bounded_log import BoundedLog
 from dsray.sandbox.environment import bare_environment
 from dsray.sandbox.landlock import landlock_works, readable_paths
 from dsray.sandbox.orders import JobFolder, Order, WorkerSettings
+from dsray.sandbox.reaper import adopt_orphans, kill_descendants
 from dsray.sandbox.warm import KILL, READY
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Worker:
         self._settings = settings
         self._workspace = Path(tempfile.gettempdir(), settings.workspace).resolve()
         self._workspace.mkdir(mode=0o700, exist_ok=True)
+        adopt_orphans()  # in case the warm process dies and can't sweep up
         self._socket, theirs = socket.socketpair()
         arguments = [str(theirs.fileno()), str(self._workspace), str(settings.fresh_interpreter)]
         with theirs:
@@ -110,6 +112,7 @@ class Worker:
             os.set_blocking(output, False)
             log.add(pipe.read(1 << 20) or b"")
         if not (status := self._socket.recv(16)):
+            kill_descendants()
             raise ConnectionError("the warm process died")
         return int(status), breach
 

@@ -2,11 +2,12 @@
 
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 from dsray.core.errors import DsrayError, some_of
 from dsray.tasks.findings import Findings
-from dsray.tasks.tables import Kind, TypedReader, is_gap
+from dsray.tasks.tables import Kind, TypedReader, fold_value, is_gap
 
 
 def build_features(
@@ -26,12 +27,23 @@ def build_features(
         seen = _read(train, name, kind, findings)
         unseen = _read(test, test.table.find(name) or name, kind, findings) if test else seen[:0]
         if kind == "category":
-            levels = pd.CategoricalDtype(pd.concat([seen, unseen]).dropna().drop_duplicates().sort_values())
-            seen, unseen = seen.astype(levels), unseen.astype(levels)
+            seen, unseen = _as_categories(seen, unseen)
         train_columns[name], test_columns[name] = seen, unseen
     counts = ", ".join(f"{count} {kind}" for kind, count in Counter(kinds.values()).most_common())
     findings.add("features", counts, "their values")
     return pd.DataFrame(train_columns), pd.DataFrame(test_columns)
+
+
+def _as_categories(seen: pd.Series, unseen: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Both get the same categories, each in its commonest spelling."""
+    codes, spellings = pd.factorize(pd.concat([seen, unseen]))
+    commonest: dict[str, str] = {}
+    for spelling in spellings[np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")]:
+        commonest.setdefault(fold_value(spelling), spelling)
+    levels = pd.Index(sorted(commonest.values()), dtype="str")
+    merged = np.append(levels.get_indexer([commonest[fold_value(spelling)] for spelling in spellings]), -1)
+    both = pd.Categorical.from_codes(merged[codes], levels)
+    return pd.Series(both[: len(seen)]), pd.Series(both[len(seen) :])
 
 
 def _only_identifies(train: TypedReader, column: str) -> bool:

@@ -1,7 +1,8 @@
 """Turns a target column into the numbers that candidates train on."""
 
+import re
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.options import TaskOptions
 from dsray.tasks.description import mentioned_class
 from dsray.tasks.findings import FROM_OPTION
-from dsray.tasks.tables import TypedReader, is_gap
+from dsray.tasks.tables import TypedReader, fold_value, is_gap
 
 _AFFIRMATIVE = {"1", "yes", "y", "positive", "pos"}
 _NEGATIVE = {"0", "no", "n", "f", "negative", "neg", "none", "other", "normal"}
@@ -18,10 +19,10 @@ _NEGATIVE = {"0", "no", "n", "f", "negative", "neg", "none", "other", "normal"}
 
 def label_key(label: str) -> str:
     """The same for all spellings of a label: `Yes` and `yes`; `1`, `1.0` and `TRUE`."""
-    try:
-        return f"{Decimal(label.replace(',', '.')).normalize():f}" if len(label) < 25 else label.casefold()
-    except (InvalidOperation, OverflowError):
-        return {"true": "1", "false": "0"}.get(label.casefold(), label.casefold())
+    if re.fullmatch(r"[-+]?[0-9]{1,20}([.,][0-9]{1,8})?", label):
+        return f"{Decimal(label.replace(',', '.')).normalize():f}"
+    folded = fold_value(label).casefold()
+    return {"true": "1", "false": "0"}.get(folded, folded)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import gzip
 import io
 import lzma
 import re
+import unicodedata
 import warnings
 import zipfile
 from collections import Counter
@@ -31,7 +32,7 @@ _GAPS = {"", "na", "n/a", "nan", "nat", "null", "none", "?", "-", "--", ".", "#n
 _LARGEST = 1e30  # models compute in 32-bit floats
 _MOSTLY = 0.98  # a few stray words don't turn a column of numbers into categories
 _DECORATION = "[$€£¥%]"
-_GROUPING = " '\u00a0\u202f"  # these set thousands apart under either decimal mark
+_GROUPING = " '"  # these set thousands apart under either decimal mark
 _NUMBER = {
     mark: rf"[-+]?(?:(?:\d+|[1-9]\d?\d?(?:[{other}{_GROUPING}]\d\d\d)+)(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
     for mark, other in (".,", ",.")
@@ -129,7 +130,12 @@ def _parse(name: str, text: str) -> Table:
     )
     cells = cells.apply(lambda column: column.str.strip())
     filled = cells != ""
+    if not filled.any(axis=None):
+        raise DsrayError(f"{name} has no rows. Give a table with a header and data.")
     cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
+    is_total = cells.iloc[:, 0].str.fullmatch("(grand )?totals?:?|sum:?", case=False)
+    if is_total.iloc[-1] and is_total.sum() == 1:  # a spreadsheet's last line
+        cells = cells.iloc[:-1]
     return from_frame(name, cells.iloc[1:].set_axis(list(cells.iloc[0]), axis=1), separator)
 
 
@@ -174,9 +180,9 @@ class TypedReader:
             return "number"
         codes, values = self._distinct(column)
         weights = np.bincount(codes, minlength=len(values)) * ~is_gap(values).to_numpy()
-        if isinstance(cells.dtype, pd.CategoricalDtype):
+        if isinstance(cells.dtype, pd.CategoricalDtype) or not weights.any():
             return "category"
-        if not weights.any() or max(np.average(fits, weights=weights) for fits in _fits(values).values()) >= _MOSTLY:
+        if max(np.average(fits, weights=weights) for fits in _fits(values).values()) >= _MOSTLY:
             return "number"
         dated = values.str.fullmatch(f"{_ISO_DATE}|{_NUMERIC_DATE}|{_WORDY_DATE}", case=False)
         if np.average(dated, weights=weights) >= _MOSTLY and self.times(column).notna().sum() >= weights.sum() / 2:
@@ -216,7 +222,7 @@ class TypedReader:
     def _distinct(self, column: str) -> tuple[np.ndarray, pd.Series]:
         if column not in self._cache:
             codes, values = pd.factorize(self.table.text(column))
-            self._cache[column] = codes, pd.Series(values, dtype="str")
+            self._cache[column] = codes, _without_unit(pd.Series(values, dtype="str").str.normalize("NFKC"))
         return self._cache[column]
 
     def _decimal_mark(self, column: str, values: pd.Series, fits: dict[str, np.ndarray]) -> str:
@@ -250,6 +256,19 @@ class TypedReader:
             f"In {self.table.name}, {values[parts.index[first != second][0]]!r} in column {column!r} could have the "
             "day or the month first. Say which, with --set day_first=true or --set day_first=false."
         )
+
+
+def _without_unit(values: pd.Series) -> pd.Series:
+    """Drop a unit that every value has, as in `12 kg`."""
+    filled = values[~is_gap(values)]
+    first = re.fullmatch(r"[-+\d.,]+( ?[A-Za-z°μ]{1,4})", filled.iloc[0]) if len(filled) else None
+    return values.str.removesuffix(first[1]) if first and filled.str.endswith(first[1]).all() else values
+
+
+def fold_value(value: str) -> str:
+    """The same for all spellings of a category. Letter case does tell short codes apart, such as `aB` and `Ab`."""
+    value = unicodedata.normalize("NFKC", value)
+    return value.casefold() if len(value) > 2 or value.lower() == "no" else value
 
 
 def _bare(values: pd.Series) -> pd.Series:

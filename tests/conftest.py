@@ -1,0 +1,24 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from dsray.core.options import SandboxOptions
+from dsray.sandbox.local_ray import LocalRay
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("quick")
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture(scope="session")
+def shared_ray():
+    """Runs in this process join this Ray, which saves starting one for each."""
+    cluster = LocalRay(SandboxOptions(workers=4, threads=1))
+    cluster.import_ray()
+    cluster.connect()
+    yield cluster
+    cluster.close()

@@ -1,0 +1,157 @@
+"""Made-up tasks, candidates and trees for the tests."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+from dsray.core import events
+from dsray.core.node import Failure, Proposal, Request, Score
+from dsray.core.options import TaskOptions
+from dsray.core.tree import Tree
+from dsray.journal.journal import JournalReader
+from dsray.sandbox.landlock import landlock_works
+from dsray.tasks.data import read_tables
+from dsray.tasks.infer import infer_task
+
+DSRAY = [sys.executable, "-m", "dsray"]
+
+
+def need(available, reason):
+    """Skip where something is missing, except in .ci/run, which provides everything."""
+    if not available:
+        (pytest.fail if os.environ.get("DSRAY_TEST_EVERYTHING") else pytest.skip)(reason)
+
+
+def need_landlock():
+    need(landlock_works(), "this kernel has no Landlock")
+
+
+def make_rows(problem="regression", rows=240, seed=0):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "id": np.arange(1, rows + 1),
+            "x": random.normal(size=rows).round(4),
+            "count": random.integers(0, 8, rows),
+            "colour": random.choice(["red", "green", "blue"], rows),
+        }
+    )
+    signal = 2 * frame.x + (frame.colour == "red") + random.normal(scale=0.5, size=rows)
+    frame["y"] = {
+        "regression": (signal + 10).round(3),
+        "binary": np.where(signal > 0.8, "yes", "no"),
+        "multiclass": np.array(["low", "mid", "top"])[np.digitize(signal, [-1, 1.5])],
+        "ordinal": np.digitize(signal, [-2, 0, 1, 3]) + 1,
+    }[problem]
+    return frame
+
+
+def write_task(folder, rows=None, description="", sample=None, test_rows=40):
+    """The last rows are the test. `sample` maps the sample's prediction columns to their filler."""
+    rows = make_rows() if rows is None else rows
+    train, test = rows[:-test_rows], rows[-test_rows:].drop(columns="y")
+    folder.mkdir(parents=True, exist_ok=True)
+    train.to_csv(folder / "train.csv", index=False)
+    test.to_csv(folder / "test.csv", index=False)
+    test[["id"]].assign(**(sample or {"y": train.y.iloc[0]})).to_csv(folder / "sample_submission.csv", index=False)
+    (folder / "description.md").write_text(description)
+    return folder
+
+
+def infer(source, **options):
+    options = TaskOptions(**options)
+    return infer_task(read_tables(source, options), options)
+
+
+def candidate(body, above=""):
+    """A module whose `fit` has this body, and by default predicts the training mean."""
+    body = textwrap.dedent(body).strip() + "\nreturn lambda rows: np.full(len(rows), y.mean())"
+    imports = "import os, subprocess, sys, time\nimport numpy as np\n"
+    return f"{imports}{above}\n\ndef fit(X, y, context):\n{textwrap.indent(body, '    ')}\n"
+
+
+def write_recipes(folder, **codes):
+    for name, code in codes.items():
+        (folder / f"{name}.py").write_text(code)
+    return [str(folder / f"{name}.py") for name in codes]
+
+
+def dsray_command(*arguments, **how):
+    return subprocess.run([*DSRAY, *map(str, arguments)], capture_output=True, text=True, timeout=180, **how)
+
+
+def entries_of(folder, kind=None):
+    path = folder / "journal.jsonl"
+    entries = JournalReader(path).read() if path.exists() else []
+    return [entry for entry in entries if kind in (None, entry.event.type)]
+
+
+def tree_of(folder):
+    return Tree(entries_of(folder))
+
+
+def result_of(folder):
+    return json.loads((folder / "result.json").read_text())
+
+
+def mlflow_runs(store):
+    """The parent runs, and the child runs by node."""
+    from mlflow import MlflowClient
+
+    client = MlflowClient(f"sqlite:///{store}")
+    runs = client.search_runs([client.get_experiment_by_name("dsray").experiment_id])
+    children = sorted((run for run in runs if "dsray.node" in run.data.tags), key=lambda run: run.info.run_name)
+    return client, [run for run in runs if "dsray.node" not in run.data.tags], children
+
+
+def wait_until(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Story:
+    """Builds a tree by hand, through the same events as a run."""
+
+    def __init__(self, **limits):
+        self.tree = Tree()
+        self.tree.limits = events.Limits(**limits)
+
+    def record(self, event, elapsed=0.0):
+        self.tree.apply(events.Entry(time=0, elapsed=elapsed, event=event))
+
+    def request(self, request, **proposal):
+        node = len(self.tree.nodes)
+        self.record(events.NodeRequested(node=node, request=request))
+        self.record(events.NodeProposed(node=node, proposal=Proposal(**{"title": "node"} | proposal)))
+        return node
+
+    def finish(self, node, loss, kind="error", message="ValueError: broken"):
+        if loss is None:
+            self.record(events.NodeFinished(node=node, status="failed", failure=Failure(kind=kind, message=message)))
+        else:
+            score = Score(value=loss, loss=loss)
+            self.record(events.FoldScored(node=node, fold=0, score=score))
+            self.record(events.NodeFinished(node=node, status="complete", score=score))
+        return self.tree.nodes[node]
+
+    def add(self, loss, parent=None, step=None, **proposal):
+        step = step or ("draft" if parent is None else "improve")
+        return self.finish(self.request(Request(step=step, parent=parent), **proposal), loss)

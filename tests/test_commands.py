@@ -1,0 +1,178 @@
+"""The command as a process of its own, with its own Ray."""
+
+import ipaddress
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import psutil
+from support import (
+    DSRAY,
+    candidate,
+    dsray_command,
+    entries_of,
+    is_alive,
+    mlflow_runs,
+    need,
+    need_landlock,
+    result_of,
+    tree_of,
+    wait_until,
+    write_recipes,
+    write_task,
+)
+
+SLOW = candidate(
+    "time.sleep(0.1); return lambda rows: 10 + rows.x * context.params['slope']",
+    "SPACE = {'slope': {'low': 1.5, 'high': 2.4}}",
+)
+
+
+def run_arguments(tmp_path, **codes):
+    recipes = ",".join(write_recipes(tmp_path, **codes))
+    return ["run", write_task(tmp_path / "task"), "--out", tmp_path / "run", "--set", f"recipes={recipes}"]
+
+
+def start(arguments, **how):
+    return psutil.Popen([*DSRAY, *arguments], stdout=subprocess.PIPE, text=True, start_new_session=True, **how)
+
+
+def test_the_demo_ends_by_time_with_a_deep_tmpdir(tmp_path):
+    (deep := tmp_path / ("deep" * 20) / ("deeper" * 20)).mkdir(parents=True)
+    done = dsray_command("demo", cwd=tmp_path, env=os.environ | {"TMPDIR": str(deep)})
+    assert done.returncode == 0
+    assert [line for line in done.stderr.splitlines() if "MLflow is still catching up" not in line] == []
+    (folder,) = (tmp_path / "runs").glob("penguins-*")
+    result = result_of(folder)
+    assert result["stop_reason"] == "time" and result["score"] < 340  # the mean alone scores 800
+    for shown in ("Palmer", "body_mass_g", "rmse, minimize", "s left", "Winner", f"runs/{folder.name}/submission.csv"):
+        assert shown in done.stdout
+    assert not list(deep.iterdir()) and {path.name for path in tmp_path.iterdir()} == {"runs", deep.parent.name}
+
+
+def test_after_kill_9_no_node_is_lost_or_repeated(tmp_path):
+    out = tmp_path / "run"
+    driver = start([*run_arguments(tmp_path, slow=SLOW), "--max-nodes", "14"])
+    wait_until(lambda: len(entries_of(out, "node_finished")) >= 4)
+    driver.suspend()
+    assert "in use" in dsray_command("resume", out).stderr
+    family = driver.children(recursive=True)
+    driver.kill()
+    driver.communicate()
+    before = entries_of(out)
+    assert tree_of(out).stop is None and len(pd.read_csv(out / "submission.csv")) == 40
+    wait_until(lambda: not any(map(is_alive, family)))
+    assert mlflow_runs(tmp_path / "mlflow.db")[1][0].info.status == "KILLED"
+
+    with (out / "journal.jsonl").open("a") as journal:
+        journal.write('{"version": 1, "ti')
+    shutil.rmtree(tmp_path / "task")
+    (tmp_path / "slow.py").unlink()
+    assert dsray_command("resume", out).returncode == 0
+    assert entries_of(out)[: len(before)] == before
+    assert sorted(entry.event.node for entry in entries_of(out, "node_finished")) == list(range(14))
+    assert set(Counter((e.event.node, e.event.fold) for e in entries_of(out, "fold_scored")).values()) == {1}
+    _, (parent,), children = mlflow_runs(tmp_path / "mlflow.db")
+    assert (parent.info.status, len(children)) == ("FINISHED", 14)
+    assert sum("winner" in child.data.tags for child in children) == 1
+
+
+def test_ctrl_c_and_sigterm_leave_a_submission_and_a_run_that_resumes(tmp_path):
+    out = tmp_path / "run"
+    arguments = [*run_arguments(tmp_path, slow=SLOW, hangs=candidate("time.sleep(600)")), "--time", "1h"]
+    for number, command in ((signal.SIGINT, [*arguments, "--workers", "2"]), (signal.SIGTERM, ["resume", out])):
+        wanted = len(entries_of(out, "node_finished")) + 2
+        driver = start(command)
+        wait_until(lambda wanted=wanted: len(entries_of(out, "node_finished")) >= wanted)
+        family = driver.children(recursive=True)
+        os.killpg(driver.pid, number)
+        printed = driver.communicate(timeout=60)[0]
+        assert driver.returncode == 0 and "dsray resume" in printed
+        assert result_of(out)["stop_reason"] == "interrupted" and len(pd.read_csv(out / "submission.csv")) == 40
+        assert 1 in tree_of(out).pending, "a node that was cut short is not blamed"
+        wait_until(lambda family=family: not any(map(is_alive, family)))
+
+
+def test_if_every_node_fails_the_command_says_why(tmp_path):
+    code = candidate("raise KeyError('\\x1b[2J[red]' + os.environ.get('OPENAI_API_KEY', 'no key'))")
+    done = dsray_command(*run_arguments(tmp_path, broken=code), env=os.environ | {"OPENAI_API_KEY": "sk-secret"})
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 2
+    assert "Every finished node failed: KeyError" in done.stderr and "[red]no key" in done.stdout
+    assert "\x1b" not in done.stdout + done.stderr
+    assert not result_of(tmp_path / "run")["success"] and not (tmp_path / "run/submission.csv").exists()
+
+
+def without(*system_calls):
+    need(sys.platform == "linux" and platform.machine() in ("x86_64", "aarch64"), "needs Linux's seccomp")
+    return [sys.executable, Path(__file__).with_name("without_system_calls.py"), ",".join(system_calls), *DSRAY]
+
+
+def test_without_landlock_a_run_warns_unless_confinement_is_required(tmp_path):
+    command = [*without("landlock"), *run_arguments(tmp_path, slow=SLOW), "--max-nodes", "1"]
+    refused = subprocess.run([*command, "--set", "require_confinement=true"], capture_output=True, text=True)
+    assert refused.returncode == 1 and "no Landlock" in refused.stderr and not (tmp_path / "run").exists()
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0 and done.stderr.count("unconfined") == 1
+    assert result_of(tmp_path / "run")["confined"] is False
+
+
+def test_without_namespaces_jobs_are_still_confined(tmp_path):
+    need_landlock()
+    body = """
+        from sklearn.ensemble import RandomForestRegressor
+        RandomForestRegressor(3, n_jobs=2).fit(X[["x"]], y)
+        assert not os.access("/dev/shm/dsray-test", os.F_OK)
+        try:
+            open("/dev/shm/dsray-test", "w")
+        except PermissionError:
+            return lambda rows: rows.x
+        return None
+    """
+    command = [
+        *without("unshare"),
+        *run_arguments(tmp_path, probe=candidate(body)),
+        "--set",
+        "require_confinement=true",
+    ]
+    assert subprocess.run(command, capture_output=True).returncode == 0
+
+
+def test_a_local_run_calls_nobody_and_listens_on_loopback(tmp_path):
+    """Watched in a network namespace that has an address and a default route, but no way out."""
+    tools = all(map(shutil.which, ("strace", "unshare", "ip")))
+    need(tools and os.geteuid() == 0, "needs root, strace and iproute2")
+    network = (
+        "ip link set lo up && ip link add near type veth peer name far && ip addr add 192.0.2.1/24 dev near && "
+        'ip link set near up && ip link set far up && ip route add default dev near && exec "$@"'
+    )
+    trace = tmp_path / "trace"
+    strace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-qq",
+        "-yy",
+        "-o",
+        trace,
+        "-e",
+        "connect,sendto,sendmsg,sendmmsg,listen",
+    ]
+    command = [*DSRAY, *run_arguments(tmp_path, slow=SLOW), "--max-nodes", "1"]
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home := tmp_path / "home")}  # no hint to MLflow of a test
+    home.mkdir()
+    subprocess.run(["unshare", "--net", "sh", "-c", network, "-", *strace, *command], env=environment, check=True)
+    calls = trace.read_text()
+    contacted = re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', calls)
+    listening = re.findall(r"listen\(\d+<TCP(?:v6)?:\[\[?([^\]]+)\]?:\d+\]", calls)
+    assert contacted and len(listening) == len(re.findall(r"listen\(\d+<TCP", calls)) > 0
+    addresses = {ipaddress.ip_address(address.removeprefix("::ffff:")) for address in contacted + listening}
+    assert [address for address in addresses if not address.is_loopback] == []
+    assert "htons(53)" not in calls, "a name was looked up"
+    assert not list(home.iterdir())

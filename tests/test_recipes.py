@@ -1,0 +1,143 @@
+"""Every built-in recipe, with each of its changes, runs and learns on an awkward table."""
+
+import functools
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import Story, infer, make_rows
+from threadpoolctl import threadpool_limits
+
+from dsray import DsrayError
+from dsray.api.presets import resolve_options
+from dsray.core.node import Request
+from dsray.core.predictions import check_predictions
+from dsray.core.space import read_space
+from dsray.operators.cookbook import Cookbook, gather_sources
+from dsray.operators.profile import profile_of
+from dsray.operators.recipes import RecipeOperator
+from dsray.sandbox.context import Context
+from dsray.tasks.scoring import score
+
+RECIPES = resolve_options("auto", {}).recipes
+# For each task: its problem and metric, whether it has text, and a loss that guessing doesn't reach.
+TASKS = {
+    "binary with text": ("binary", "auc", True, 0.3),
+    "classes": ("multiclass", "accuracy", False, 0.5),
+    "values": ("regression", "mae", False, 1.3),
+}
+
+
+@functools.cache
+def awkward_task(name):
+    problem, metric, with_text, _ = TASKS[name]
+    rows = make_rows(problem, 520)
+    rows['day ["é"], {x}'] = pd.Timestamp("2020-01-01") + pd.to_timedelta(rows.id * 37 % 90 * 7, "h")
+    rows["empty"], rows["constant"], rows["gappy"] = np.nan, 1, rows.x.where(rows.id % 3 > 0)
+    rows.loc[::9, ["colour", 'day ["é"], {x}']] = None
+    if with_text:
+        rows["note"] = "it was " + rows.y.map({"yes": "lovely", "no": "dire"}) + " on visit " + rows.id.astype(str)
+        rows.loc[::11, "note"] = None
+    if problem == "multiclass":
+        rows.loc[0, "y"] = "seen once"
+    return infer(rows, target="y", metric=metric)[0]
+
+
+def cookbook_for(task, names=RECIPES):
+    return Cookbook(names, gather_sources(names), profile_of(task))
+
+
+def loss_of(code, params, task, tmp_path):
+    data = task.dataset
+    train, held = max(task.folds, key=lambda fold: len(set(task.labels[fold.held])))  # training lacks the rare class
+    params = {name: part.start for name, part in read_space(code).items()} | params
+    context = Context(
+        *(data.problem, data.classes, data.metric, params, 0, 1, data.test, tmp_path),
+        *(task.labels[train], data.splitter.take(train), time.monotonic() + 60),
+    )
+    exec(code, module := {})
+    with threadpool_limits(1):
+        predict = module["fit"](data.train.take(train).reset_index(drop=True), task.labels[train], context)
+        predicted = check_predictions(predict(data.train.take(held)), len(held), data.problem, data.classes)
+    return score(task, held, predicted).loss
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", TASKS)
+def test_every_change_gives_new_code_that_learns(name, tmp_path):
+    task = awkward_task(name)
+    cookbook = cookbook_for(task)
+    for file, recipe in cookbook.recipes.items():
+        draft = cookbook.code(file, recipe.settings)
+        assert loss_of(draft, {}, task, tmp_path) < TASKS[name][3], file
+        for change in recipe.improvements + recipe.remedies:
+            code = cookbook.code(file, recipe.settings | change.settings)
+            assert change.params.keys() <= read_space(code).keys()
+            assert code != draft or change.params or change.settings.items() <= recipe.settings.items(), change.name
+            loss = loss_of(code, change.params, task, tmp_path)
+            assert loss < TASKS[name][3] or (change in recipe.remedies and np.isfinite(loss)), (file, change.name)
+
+
+def test_the_tasks_cover_every_recipe():
+    used = {file for name in TASKS for file in cookbook_for(awkward_task(name)).recipes}
+    assert used == {f"{name}.py.j2" for name in RECIPES}
+
+
+class Kitchen:
+    def __init__(self):
+        self.story = Story()
+        self.operator = RecipeOperator(cookbook_for(awkward_task("values"), ["lightgbm"]))
+
+    def step(self, step, parent, loss, **failure):
+        tree = self.story.tree
+        if (idea := self.operator.idea(step, parent, tree)) is None:
+            return None
+        request = Request(step=step, parent=parent.id if parent else None, idea=idea)
+        scratch = Story()
+        scratch.tree.nodes = list(tree.nodes)
+        proposal = self.operator.propose(scratch.tree.nodes[scratch.request(request)], tree).proposal
+        return self.story.finish(self.story.request(request, **dict(proposal)), loss, **failure)
+
+
+@pytest.mark.parametrize(
+    ("kind", "message", "remedies"),
+    [
+        ("timeout", "slow", ["fewer rounds", "half the rows", "a tenth of the rows"]),
+        ("memory", "big", ["less memory", "half the rows", "a tenth of the rows"]),
+        ("error", "ValueError: odd input", ["safer encoding"]),
+        ("error", "ModuleNotFoundError: lightgbm", []),
+    ],
+)
+def test_debugging_tries_each_fitting_remedy_once(kind, message, remedies):
+    kitchen, tried = Kitchen(), []
+    node = kitchen.step("draft", None, None, kind=kind, message=message)
+    while node := kitchen.step("debug", node, None, kind=kind, message=message):
+        tried.append(node.proposal.title)
+    assert tried == remedies
+
+
+def test_improvements_build_on_their_parent_and_run_out():
+    kitchen = Kitchen()
+    draft = kitchen.step("draft", None, 2.0)
+    better = kitchen.step("improve", draft, 1.0)
+    children = list(iter(lambda: kitchen.step("improve", better, 3.0), None))
+    titles = [node.proposal.title for node in (better, *children)]
+    assert len(set(titles)) == len(titles) > 5
+    assert all(node.proposal.state["settings"]["ids"] for node in children)
+    assert kitchen.step("draft", None, 1.0) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("{% block recipe %}name: a{% endblock %}", "needs a {% block code %}"),
+        ("{% block recipe %}nam: a{% endblock %}", "recipe block of mine.py.j2 is invalid"),
+        ("{% block recipe %}name: a{% endblock %}{% block code %}{{ depth }}{% endblock %}", "'depth' is undefined"),
+        ("{% block recipe %}{% endblock %}", "None of the chosen recipes suits"),
+    ],
+)
+def test_a_mistake_in_a_template_shows_before_the_run(tmp_path, text, message):
+    (tmp_path / "mine.py.j2").write_text(text)
+    with pytest.raises(DsrayError, match=message):
+        cookbook_for(awkward_task("values"), [str(tmp_path / "mine.py.j2")])

@@ -1,0 +1,192 @@
+"""Whole runs from Python, on real Ray, Optuna and MLflow."""
+
+import os
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import (
+    candidate,
+    dsray_command,
+    entries_of,
+    make_rows,
+    mlflow_runs,
+    need_landlock,
+    result_of,
+    tree_of,
+    write_recipes,
+    write_task,
+)
+
+import dsray
+from dsray.tasks.task import Task
+
+pytestmark = pytest.mark.usefixtures("shared_ray")
+
+LINE = candidate("return lambda rows: 10.3 + 2 * rows.x")
+SPACE = "SPACE = {'shift': {'low': 0.0, 'high': 0.1}}"
+
+
+def solve(task, out, **options):
+    return dsray.Agent(**{"out": out, "workers": 2, "threads": 1, "quiet": True} | options).run(task)
+
+
+@pytest.fixture(scope="module")
+def built_in(tmp_path_factory, shared_ray):
+    """One run of the built-in recipes, which several tests look at."""
+    folder = tmp_path_factory.mktemp("built-in")
+    task = write_task(folder / "task", make_rows("binary", 500), "Scored on log loss.", {"y": 0.5}, test_rows=200)
+    return solve(dsray.load_data(task), folder / "run", max_nodes=10)
+
+
+def test_the_result_and_submission(built_in):
+    submission, answers = pd.read_csv(built_in.output), make_rows("binary", 500)[-200:]
+    assert list(submission) == ["id", "y"] and list(submission.id) == list(answers.id)
+    assert ((submission.y > 0.5).to_numpy() == (answers.y == "yes")).mean() > 0.85
+    assert built_in.success and built_in.verified and built_in.cost == 0.0 and built_in.duration > 0
+    stored = result_of(built_in.folder)
+    assert (stored["nodes"], stored["failed_nodes"], stored["stop_reason"]) == (10, 0, "max_nodes")
+    assert (stored["metric"], stored["direction"], stored["score"]) == ("logloss", "minimize", built_in.score)
+
+
+def test_every_score_can_be_recomputed_from_the_kept_predictions(built_in):
+    from sklearn.metrics import log_loss
+
+    task, tree = Task.load(built_in.folder / "task"), tree_of(built_in.folder)
+    for node in tree.nodes:
+        kept = [np.load(built_in.folder / f"nodes/{node.id:03d}/fold-{fold}.npz") for fold in sorted(node.folds)]
+        assert {len(arrays["test"]) for arrays in kept} == {200}
+        if node.score:
+            held = np.concatenate([arrays["held"] for arrays in kept])
+            assert log_loss(task.labels[task.scored_rows], held) == pytest.approx(node.score.value)
+        if node.id == tree.stop.winner:
+            np.testing.assert_allclose(pd.read_csv(built_in.output).y, np.mean([a["test"] for a in kept], axis=0))
+    assert built_in.score == min(node.score.value for node in tree.nodes if node.score)
+    assert {"draft", "improve", "blend"} <= {node.step for node in tree.nodes}
+
+
+def test_mlflow_holds_every_node(built_in):
+    client, (parent,), children = mlflow_runs(built_in.folder.parent / "mlflow.db")
+    tree = tree_of(built_in.folder)
+    assert parent.info.status == "FINISHED" and parent.data.metrics["score"] == built_in.score
+    for node, child in zip(tree.nodes, children, strict=True):
+        assert child.data.tags["mlflow.parentRunId"] == parent.info.run_id
+        assert (child.data.params["operator"], child.data.params["parent"]) == (node.step, str(node.parent))
+        assert child.data.metrics.get("score") == (node.score.value if node.score else None)
+        assert ("partial_score" in child.data.metrics) == (node.status == "partial")
+        assert (child.data.metrics["cost"], child.data.metrics["seconds"]) == (0, node.seconds)
+        assert ("winner" in child.data.tags) == (node.id == tree.stop.winner)
+        code = Path(client.download_artifacts(child.info.run_id, "solution.py")).read_text()
+        assert code == (built_in.folder / f"nodes/{node.id:03d}/solution.py").read_text()
+
+
+def test_resuming_an_ended_run_fills_another_store_once(built_in, tmp_path):
+    journal = (built_in.folder / "journal.jsonl").read_bytes()
+    for _ in range(2):
+        done = dsray_command(
+            "resume", built_in.folder, env=os.environ | {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/a.db"}
+        )
+        assert done.returncode == 0 and "already ended" in done.stdout
+    _, parents, children = mlflow_runs(tmp_path / "a.db")
+    assert (len(parents), len(children)) == (1, 10)
+    assert (built_in.folder / "journal.jsonl").read_bytes() == journal
+
+
+def test_two_candidates_run_at_the_same_time(tmp_path):
+    code = candidate("print(time.time()); time.sleep(3); print(time.time())")
+    recipes = write_recipes(tmp_path, first=code, second=code)
+    solve(write_task(tmp_path / "task"), tmp_path / "run", recipes=recipes, folds="holdout", refit=False, blend=False)
+    logs = [(tmp_path / f"run/nodes/00{node}/fold-0.log").read_text().split() for node in (0, 1)]
+    starts, ends = np.array(logs, dtype=float).T
+    assert starts.max() < ends.min()
+    assert result_of(tmp_path / "run")["stop_reason"] == "exhausted"
+    assert [(node.step, node.refitted) for node in tree_of(tmp_path / "run").nodes] == [("draft", False)] * 2
+
+
+def test_a_better_branch_gets_more_nodes_and_the_journal_says_why(tmp_path):
+    worse = candidate("return lambda rows: rows.x + 30 + context.params['shift']", SPACE)
+    better = candidate("return lambda rows: 2 * rows.x + 10.2 + context.params['shift']", SPACE)
+    recipes = write_recipes(tmp_path, worse=worse, better=better)
+    result = solve(write_task(tmp_path / "task"), tmp_path / "run", recipes=recipes, max_nodes=24, branch_patience=2)
+    tree = tree_of(result.folder)
+    counts = Counter(node.branch for node in tree.nodes)
+    assert counts[1] > 3 * counts[0]
+    assert "pruner" in tree.dropped[0] and 1 not in tree.dropped
+    assert all("Optuna" in node.request.reason for node in tree.nodes if node.step == "tune")
+    assert all(len(node.folds) == 1 for node in tree.branch(0)[2:]), "a hopeless node stops after one fold"
+    assert tree.leader.proposal.params["shift"] != 0.05
+
+
+def test_a_bad_candidate_costs_only_its_own_node(tmp_path):
+    need_landlock()
+    task, out = write_task(tmp_path / "task"), tmp_path / "run"
+    before = {path: path.read_bytes() for path in task.iterdir()}
+    bad = {
+        "crashes": ("crash", "os.abort()"),
+        "hangs": ("timeout", "time.sleep(600)"),
+        "eats_memory": ("memory", "hoard = b'x' * 10**9; time.sleep(600)"),
+        "leaves_children": ("error", "subprocess.Popen(['sleep', '600.25'], start_new_session=True); 1 / 0"),
+        "reads_the_training_file": ("error", f"open({str(task / 'train.csv')!r}).read()"),
+        "reads_the_runs_labels": ("error", f"np.load({str(out / 'task/rows.npz')!r})"),
+        "overwrites_its_input": ("error", f"open({str(task / 'train.csv')!r}, 'w')"),
+        "forges_its_output": ("invalid", "os.write(3, b'12345678'); os._exit(0)"),
+        "does_not_parse": ("invalid", "return ("),
+    }
+    codes = {name: candidate(body) for name, (_, body) in bad.items()}
+    codes["spoils_its_copy"] = candidate("X['x'] = 0; context.test['x'] = 0; y[:] = 0; print('rmse: 0.0')")
+    recipes = write_recipes(tmp_path, **codes, honest=LINE)
+    result = solve(task, out, recipes=recipes, num_drafts=20, node_time="4s", memory="600MB", blend=False, race=False)
+    nodes = {node.request.idea.removesuffix(".py"): node for node in tree_of(out).nodes}
+    assert {name: nodes[name].failure.kind for name in bad} == {name: kind for name, (kind, _) in bad.items()}
+    assert nodes["spoils_its_copy"].score.value > 9
+    assert result.confined and result.score == nodes["honest"].score.value < 1
+    np.testing.assert_allclose(pd.read_csv(result.output).y, 10.3 + 2 * make_rows().x[-40:])
+    assert {path: path.read_bytes() for path in task.iterdir()} == before
+    assert "600.25" not in subprocess.check_output(["ps", "-eo", "args"], text=True)
+    statuses = Counter(child.info.status for child in mlflow_runs(tmp_path / "mlflow.db")[2])
+    assert statuses == {"FAILED": len(bad), "FINISHED": 2}
+
+
+def test_a_blend_wins_where_it_is_better_and_its_code_reproduces_it(tmp_path):
+    high = candidate("return lambda rows: 11.3 + 2 * rows.x  # ''' and \\n must survive", SPACE)
+    recipes = write_recipes(tmp_path, high=high, low=candidate("return lambda rows: 9.3 + 2 * rows.x"))
+    blended = solve(make_rows(), tmp_path / "run", recipes=recipes, target="y", tune_prob=0)
+    tree = tree_of(blended.folder)
+    assert tree.best.step == "blend" and blended.score < 0.7 * tree.leader.score.value
+    assert len(pd.read_csv(blended.output)) == 240
+    again = solve(make_rows(), tmp_path / "again", recipes=[blended.folder / "best_solution.py"], target="y")
+    assert again.score == pytest.approx(blended.score, rel=0.02)
+
+
+def test_a_template_is_debugged_improved_and_refitted(tmp_path):
+    (tmp_path / "mine.py.j2").write_text(
+        "{% block recipe %}\nname: mine\nsettings: {broken: true, slope: 0}\n"
+        "improvements: [{name: use x, settings: {slope: 2}}]\n"
+        "remedies: [{name: mend, kinds: [error], match: ZeroDivision, settings: {broken: false}}]\n{% endblock %}\n"
+        "{% block code %}\n"
+        + candidate("{{ '1 / 0' if broken }}\nreturn lambda rows: rows.x * {{ slope }} + len(y) / 16")
+        + "{% endblock %}"
+    )
+    (tmp_path / "mine.yaml").write_text("recipes: [mine.py.j2]\nfolds: 3\nblend: false\n")
+    result = solve(write_task(tmp_path / "task"), tmp_path / "run", strategy=tmp_path / "mine.yaml", folds="holdout")
+    story = [(node.name, node.parent, node.status) for node in tree_of(result.folder).nodes]
+    assert story == [
+        ("000 draft: mine", None, "failed"),
+        ("001 debug: mend", 0, "complete"),
+        ("002 improve: use x", 1, "complete"),
+    ]
+    assert [entry.event.node for entry in entries_of(result.folder, "node_refitted")] == [2]
+    np.testing.assert_allclose(pd.read_csv(result.output).y, 2 * make_rows().x[-40:] + 200 / 16)
+
+
+def test_a_broken_mlflow_costs_only_a_warning(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "nonsense://user:hunter2@store")
+    result = solve(
+        write_task(tmp_path / "task"), tmp_path / "run", recipes=write_recipes(tmp_path, a=LINE), quiet=False
+    )
+    printed = capsys.readouterr()
+    assert result.success and "MLflow lacks some of this run" in printed.err
+    assert "hunter2" not in printed.out + printed.err + (result.folder / "mlflow.log").read_text()

@@ -1,0 +1,219 @@
+"""Jobs on real Ray actors: what they can reach, and that a bad one harms only itself."""
+
+import contextlib
+import itertools
+import os
+import socket
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import py_landlock
+import pytest
+from support import candidate, infer, is_alive, make_rows, need, need_landlock, wait_until
+
+from dsray.core.jobs import Job
+from dsray.core.options import SandboxOptions
+from dsray.sandbox.landlock import readable_paths
+from dsray.sandbox.local_ray import LocalRay
+from dsray.sandbox.namespaces import namespaces_work
+from dsray.sandbox.pool import RayPool
+from dsray.sandbox.shares import divide_machine
+
+TASK = infer(make_rows(), target="y")[0]
+NAMES = (f"job-{number}" for number in itertools.count())
+
+
+@contextlib.contextmanager
+def open_pool(**options):
+    options = SandboxOptions(**options)
+    with contextlib.closing(RayPool(LocalRay(options), TASK.dataset, options, hidden=())) as pool:
+        pool.ready.result(90)
+        yield pool
+
+
+@pytest.fixture(scope="module")
+def pool(shared_ray):
+    with open_pool(workers=1, threads=1, memory="500MB", log_size=2000) as pool:
+        yield pool
+
+
+def job_for(code, time_limit=60):
+    train, held = TASK.folds[0]
+    return Job(next(NAMES), code, {}, 7, train, TASK.labels[train], held, time_limit)
+
+
+def run(pool, body, **how):
+    return pool.submit(job_for(candidate(body), **how), 0).result(120)
+
+
+def sleepers(mark):
+    found = (p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"] == ["sleep", mark])
+    return list(filter(is_alive, found))
+
+
+def unique_mark():
+    return f"300.{time.time_ns()}"
+
+
+def test_a_job_gets_its_fold_and_context(pool):
+    result = run(
+        pool,
+        """
+        import threadpoolctl
+        fitting, checking = context.split()
+        assert len(X) == len(y) == 192 and sorted([*fitting, *checking]) == list(range(192))
+        assert list(X) == ["x", "count", "colour"] and X.colour.dtype == "category"
+        assert (context.problem, context.metric, context.seed, context.threads) == ("regression", "rmse", 7, 1)
+        assert {library["num_threads"] for library in threadpoolctl.threadpool_info()} == {1}
+        assert 0 < context.seconds_left <= 60 and context.groups is None and context.times is None
+        (context.scratch / "checkpoint").write_text("fine")
+        return lambda rows: rows.x
+        """,
+    )
+    assert result.failure is None
+    np.testing.assert_equal(np.frombuffer(result.predictions), TASK.dataset.train.x[TASK.folds[0].held].to_numpy())
+
+
+def test_libraries_can_use_threads_and_processes(pool):
+    body = """
+        from sklearn.ensemble import RandomForestRegressor
+        model = RandomForestRegressor(5, n_jobs=2).fit(X[["x"]], y)
+        subprocess.run([sys.executable, "-c", "import json"], check=True)
+        return lambda rows: model.predict(rows[["x"]])
+    """
+    assert run(pool, body).failure is None
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "message"),
+    [
+        ("raise ValueError('first\\nsecond')", "error", 'File "solution.py", line 6'),
+        ("sys.exit(0)", "error", "SystemExit"),
+        ("os._exit(0)", "crash", "exited with status 0"),
+        ("import ctypes; ctypes.string_at(0)", "crash", "signal 11"),
+        ("hoard = []\nwhile len(hoard) < 200: hoard.append(b'x' * 10**7); time.sleep(0.01)", "memory", "cap of 500 MB"),
+        ("return None", "invalid", "expected a function"),
+        ("return lambda rows: np.zeros(3)", "invalid", "expected values of shape (48,)"),
+        ("return lambda rows: rows.x * np.nan", "invalid", "expected finite"),
+    ],
+)
+def test_a_failure_is_named_and_the_worker_goes_on(pool, body, kind, message):
+    failure = run(pool, body).failure
+    assert failure[0] == kind and message in failure[1]
+    assert run(pool, "pass").failure is None
+
+
+def test_a_hang_ends_at_the_time_limit(pool):
+    body = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); os.close(1); os.close(2); time.sleep(100)"
+    assert run(pool, body, time_limit=0.3).failure == ("timeout", "fit and predict took longer than the limit of 0.3 s")
+
+
+def test_the_log_keeps_its_start_and_end(pool):
+    result = run(pool, "print('first'); os.write(1, b'\\xff' * 20_000_000); print('last', file=sys.stderr)")
+    assert result.failure is None and len(result.log) < 2100
+    assert result.log.startswith("first") and result.log.endswith("last\n") and "bytes left out" in result.log
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
+@pytest.mark.parametrize("ending", ["pass", "time.sleep(100)"])
+def test_no_descendant_outlives_its_job(pool, ending):
+    mark = unique_mark()
+    body = f"subprocess.run('sleep {mark} &', shell=True, start_new_session=True); print('started')\n{ending}"
+    assert "started" in run(pool, body, time_limit=2).log
+    assert not sleepers(mark)
+
+
+def test_a_cancelled_job_frees_its_worker(pool):
+    job = job_for(candidate(f"subprocess.run(['sleep', '{(mark := unique_mark())}'])"), time_limit=300)
+    future = pool.submit(job, 0)
+    wait_until(lambda: sleepers(mark))
+    pool.cancel(job)
+    assert run(pool, "pass").failure is None and future.cancelled() and not sleepers(mark)
+
+
+@pytest.mark.parametrize("victim", ["actor", "warm process"])
+def test_a_job_whose_worker_dies_is_retried_with_its_checkpoint(pool, victim):
+    mark = unique_mark()
+    body = f"if not os.path.exists('checkpoint'): open('checkpoint', 'w'); subprocess.run(['sleep', '{mark}'])"
+    future = pool.submit(job_for(candidate(body), time_limit=300), 0)
+    (sleeper,) = wait_until(lambda: sleepers(mark))
+    sleeper.parents()[{"warm process": 1, "actor": 2}[victim]].kill()
+    assert future.result(120).failure is None
+    wait_until(lambda: not is_alive(sleeper), 10)
+
+
+def test_a_job_cannot_reach_files_outside_its_folder(pool, tmp_path):
+    need_landlock()
+    (labels := tmp_path / "train.csv").write_text("secret")
+    attempts = [
+        f"open({str(labels)!r}).read()",
+        f"open({str(labels)!r}, 'w')",
+        f"os.remove({str(labels)!r})",
+        f"os.symlink({str(labels)!r}, 'link'); open('link').read()",
+        "open('../order.pickle', 'rb')",
+        "open('../../dataset.pickle', 'wb')",
+        "os.listdir('../..')",
+        "open(np.__file__, 'a')",
+        f"open({str(Path(__file__).resolve())!r})",
+        f"open('/proc/{os.getpid()}/environ').read()",
+    ]
+    for attempt in attempts:
+        assert "[Errno" in run(pool, attempt).failure[1].splitlines()[-1], attempt
+    assert labels.read_text() == "secret"
+
+
+def test_jobs_leave_nothing_for_each_other(pool):
+    need_landlock()
+    write = "\n".join(
+        f"try: np.save({place}, y)\nexcept OSError: pass" for place in ("'y.npy'", "'/dev/shm/dsray-test-y.npy'")
+    )
+    assert run(pool, write + "\nnp.kept = y").failure is None
+    check = "assert not (os.path.exists('y.npy') or os.path.exists('/dev/shm/dsray-test-y.npy') or hasattr(np, 'kept'))"
+    assert run(pool, check).failure is None
+
+
+def test_a_job_cannot_change_a_files_mode(pool, tmp_path):
+    need_landlock()
+    need(namespaces_work(tmp_path), "this user may not make namespaces")
+    (labels := tmp_path / "train.csv").touch(0o600)
+    assert run(pool, f"os.chmod({str(labels)!r}, 0)").failure
+    assert labels.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_job_cannot_signal_its_parent_or_use_local_sockets(pool, tmp_path_factory):
+    need_landlock()
+    need(py_landlock.get_abi_version() >= 9, "this kernel's Landlock has no rules for local sockets")
+    assert "PermissionError" in run(pool, "os.kill(os.getppid(), 0)").failure[1]
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(path := str(tmp_path_factory.mktemp("s") / "s"))
+        server.listen()
+        assert "Permission" in run(pool, f"import socket; socket.socket(socket.AF_UNIX).connect({path!r})").failure[1]
+
+
+def test_options_for_the_network_threads_and_a_fresh_interpreter(pool):
+    need_landlock()
+    need(py_landlock.get_abi_version() >= 4, "this kernel's Landlock has no rules for TCP")
+    inherited = "print('lightgbm' in sys.modules, context.threads, os.environ['OMP_NUM_THREADS'])"
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        connect = f"import socket; socket.create_connection({server.getsockname()})"
+        assert run(pool, connect).failure
+        assert run(pool, inherited).log == "True 1 1\n"
+        with open_pool(workers=1, threads=2, network=True, fresh_interpreter=True) as other:
+            result = run(other, f"{connect}; {inherited}; os.listdir('../..')")
+    assert result.log == "False 2 2\n" and "PermissionError" in result.failure[1]
+
+
+def test_data_among_the_installed_software_stays_hidden():
+    hidden = Path(np.__file__).parent / "linalg"
+    paths = readable_paths([hidden], network=False)
+    assert not any(hidden.resolve().is_relative_to(path) for path in paths)
+    assert hidden.with_name("fft").resolve() in paths
+
+
+def test_workers_share_the_cores():
+    alone, default = divide_machine(SandboxOptions(workers=1)), divide_machine(SandboxOptions())
+    assert 1 <= default.workers * default.threads <= alone.threads <= os.cpu_count()
+    assert divide_machine(SandboxOptions(workers=1000)).threads == 1
