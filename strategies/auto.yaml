@@ -1,10 +1,25 @@
-# dsray's default strategy. Copy it, change what you like, and pass your copy to --strategy.
-# docs/options.md lists every key.
+# dsray's default strategy: recipes, joined by a language model only if you name one.
+# Copy it, change what you like, and pass your copy to --strategy. docs/options.md lists every key.
+
+default_time: 5m
 
 # Drafted in this order, leaving out those that don't suit the data.
 recipes: [text, lightgbm, linear, stacked, forest, kernel, network]
 num_drafts: 7
+tune_prob: 0.2
 
 allocator: optuna
-tune_prob: 0.2
-default_time: 5m
+blend_reward: true
+cost_aware: true
+late_focus: true
+
+# With a model
+recipes_first: true
+max_debug_depth: 4
+run_memory: false
+diagnosis: true
+error_analysis: true
+sample_first: true
+patches: true
+reflect: true
+merge: true

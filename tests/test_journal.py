@@ -72,4 +72,4 @@ def test_limits_given_to_resume_are_extra(limits, reason, extra, expected):
     story = Story(**limits)
     story.add(1.0), story.add(2.0)
     story.record(events.RunStopped(reason=reason, winner=0), elapsed=20)
-    assert resumed_limits(story.tree, *extra) == events.Limits(**expected)
+    assert resumed_limits(story.tree, events.Limits(seconds=extra[0], nodes=extra[1])) == events.Limits(**expected)

@@ -24,7 +24,7 @@ from dsray.cli.commands import execute
         ("run task --workers many", "--workers"),
         ("run task --folds 1", "holdout"),
         ("run task --set alocator=greedy", "Did you mean 'allocator'"),
-        ("run task --set allocator=best", "'optuna' or 'greedy'"),
+        ("run task --set allocator=best", "'optuna', 'greedy'"),
         ("run task --set allocator", "KEY=VALUE"),
         ("run task --set recipes=lightgmb", "Did you mean 'lightgbm'"),
         ("run task --strategy atuo", "Did you mean 'auto'"),

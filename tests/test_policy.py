@@ -10,9 +10,9 @@ from support import Story
 from dsray.core.events import BranchDropped
 from dsray.core.node import Request
 from dsray.core.options import Options
+from dsray.core.seams import Room
 from dsray.core.space import Dimension
 from dsray.policies.tree import TreePolicy
-from dsray.tuning.allocators import make_allocator
 from dsray.tuning.params import suggest_params
 
 
@@ -23,14 +23,14 @@ class EndlessIdeas:
 
 def policy(workers=2, **options):
     options = Options(**options)
-    return TreePolicy(options, EndlessIdeas(), make_allocator(options), workers)
+    return TreePolicy(options, "builtin", EndlessIdeas(), workers)
 
 
 def grow(levels, nodes, **options):
     """Each branch's nodes scatter around its level. A level of None always fails after its draft."""
     story, chosen, noise = Story(), policy(num_drafts=len(levels), **options), random.Random(0)
     while len(story.tree.nodes) < nodes:
-        if isinstance(decision := chosen.decide(story.tree, None), BranchDropped):
+        if isinstance(decision := chosen.decide(story.tree, Room()), BranchDropped):
             story.record(decision)
             continue
         node = story.request(decision)
@@ -66,23 +66,23 @@ def test_greedy_always_takes_the_best_node():
 
 def test_the_same_tree_gives_the_same_decision():
     tree, _ = grow((1.0, 1.0, 1.0), 12)
-    assert policy(num_drafts=3).decide(tree, None) == policy(num_drafts=3).decide(tree, None)
-    assert len({policy(num_drafts=3, seed=seed).decide(tree, None) for seed in range(10)}) > 1
+    assert policy(num_drafts=3).decide(tree, Room()) == policy(num_drafts=3).decide(tree, Room())
+    assert len({policy(num_drafts=3, seed=seed).decide(tree, Room()) for seed in range(10)}) > 1
 
 
 def test_pending_drafts_count_and_then_the_policy_waits():
     story, chosen = Story(), policy(num_drafts=3)
     for _ in range(3):
-        story.request(chosen.decide(story.tree, None))
+        story.request(chosen.decide(story.tree, Room()))
     assert [node.step for node in story.tree.nodes] == ["draft"] * 3
-    assert chosen.decide(story.tree, None) == "wait"
+    assert chosen.decide(story.tree, Room()) == "wait"
 
 
 def test_free_workers_spread_over_branches():
     story, chosen = Story(), policy(workers=8, num_drafts=2)
     story.add(1.0), story.add(2.0)
     for _ in range(8):
-        story.request(chosen.decide(story.tree, None))
+        story.request(chosen.decide(story.tree, Room()))
     assert max(Counter(node.branch for node in story.tree.nodes[2:]).values()) <= 5
 
 
@@ -91,17 +91,17 @@ def test_the_last_nodes_wait_for_results():
     for _ in range(4):
         story.add(1.0)
     story.request(Request(step="improve", parent=0)), story.request(Request(step="improve", parent=1))
-    assert policy(workers=16).decide(story.tree, 2) == "wait"
-    assert policy(workers=16).decide(story.tree, 20).step in ("improve", "tune")
+    assert policy(workers=16).decide(story.tree, Room(2)) == "wait"
+    assert policy(workers=16).decide(story.tree, Room(20)).step in ("improve", "tune")
 
 
 def test_debugging_has_a_probability_and_a_depth():
     story = Story()
     story.add(1.0), story.add(None), story.add(None, parent=1, step="debug")
-    repair = policy(num_drafts=2, debug_prob=1).decide(story.tree, None)
+    repair = policy(num_drafts=2, debug_prob=1).decide(story.tree, Room())
     assert (repair.step, repair.parent) == ("debug", 2) and "broken" in repair.reason
-    assert policy(num_drafts=2, debug_prob=0).decide(story.tree, None).parent == 0
-    assert policy(num_drafts=2, debug_prob=1, max_debug_depth=1).decide(story.tree, None).parent == 0
+    assert policy(num_drafts=2, debug_prob=0).decide(story.tree, Room()).parent == 0
+    assert policy(num_drafts=2, debug_prob=1, max_debug_depth=1).decide(story.tree, Room()).parent == 0
 
 
 @pytest.mark.parametrize(("chance", "step"), [(0, "improve"), (1, "tune")])

@@ -14,7 +14,7 @@ import py_landlock
 import pytest
 from support import candidate, infer, is_alive, make_rows, need, need_landlock, wait_until
 
-from dsray.core.jobs import Job
+from dsray.core.jobs import FitJob
 from dsray.core.options import SandboxOptions
 from dsray.sandbox.landlock import readable_paths
 from dsray.sandbox.local_ray import LocalRay
@@ -42,7 +42,8 @@ def pool(shared_ray):
 
 def job_for(code, time_limit=60):
     train, held = TASK.folds[0]
-    return Job(next(NAMES), code, {}, 7, train, TASK.labels[train], held, time_limit)
+    rows = {"train_rows": train, "labels": TASK.labels[train], "held_rows": held}
+    return FitJob(name=next(NAMES), code=code, params={}, seed=7, time_limit=time_limit, most_bytes=10_000, **rows)
 
 
 def run(pool, body, **how):
@@ -74,7 +75,7 @@ def test_a_job_gets_its_fold_and_context(pool):
         """,
     )
     assert result.failure is None
-    np.testing.assert_equal(np.frombuffer(result.predictions), TASK.dataset.train.x[TASK.folds[0].held].to_numpy())
+    np.testing.assert_equal(np.frombuffer(result.output), TASK.dataset.train.x[TASK.folds[0].held].to_numpy())
 
 
 def test_libraries_can_use_threads_and_processes(pool):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time as clock
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.options import Options, parse_options
 
 if TYPE_CHECKING:
+    from dsray.api.inputs import Inputs
     from dsray.tasks.data import Source, Tables
 
 
@@ -23,11 +24,13 @@ class Data:
     """What `load_data` returns, to be given to `Agent.run`."""
 
     _source: Source = field(repr=False)
-    _tables: Tables = field(repr=False)
+    _tables: Tables | None = field(repr=False)
     target: str | None
     metric: str | None
 
     def __repr__(self) -> str:
+        if self._tables is None:
+            return f"Data({self._source}: no table)"
         tables = filter(None, (self._tables.train, self._tables.test, self._tables.sample))
         return f"Data({'; '.join(f'{t.name}: {len(t.frame):,} rows, {t.frame.shape[1]} columns' for t in tables)})"
 
@@ -38,11 +41,15 @@ def load_data(source: Source, target: str | None = None, metric: str | None = No
     The target and the metric are inferred when a run starts, unless they are given here or to the agent.
     """
     from dsray.tasks.data import read_tables
+    from dsray.tasks.locate import NoTable
     from dsray.tasks.metrics import find_metric
     from dsray.tasks.roles import named_column
 
     options = parse_options({"target": target, "metric": metric})
-    tables = read_tables(source, options)
+    try:
+        tables = read_tables(source, options)
+    except NoTable:
+        return Data(source, None, options.target, options.metric)
     if options.metric is not None:
         find_metric(options.metric)
     if options.target is not None:
@@ -84,11 +91,14 @@ class Agent:
         self._out = None if out is None else Path(out).expanduser()
         self._quiet = quiet
 
-    def run(self, data: Data | Source, description: str | None = None) -> Result:
-        """Search until a limit is reached or Ctrl-C is pressed. `description` replaces the task's own."""
+    def run(self, data: Data | Source | None = None, description: str | None = None) -> Result:
+        """Search until a limit is reached or Ctrl-C is pressed. `description` replaces the task's own.
+
+        With a model, a description and no data, it searches for a script that meets that goal.
+        """
         return self._run(data, description, clock.monotonic())
 
-    def _run(self, data: Data | Source, description: str | None, began: float) -> Result:
+    def _run(self, data: Data | Source | None, description: str | None, began: float) -> Result:
         from dsray.api.runs import start_run
         from dsray.report.terminal import Terminal
 
@@ -97,16 +107,14 @@ class Agent:
             hints = {"target": options.target or data.target, "metric": options.metric or data.metric}
             options = options.model_copy(update=hints)
 
-        def read() -> Tables:
-            from dsray.tasks.data import read_tables
+        def inputs() -> Inputs:
+            from dsray.api.inputs import Inputs
 
-            if isinstance(data, Data) and not (options.train or options.test or options.sample):
-                tables = data._tables
-            else:
-                tables = read_tables(data._source if isinstance(data, Data) else data, options)
-            return tables if description is None else replace(tables, description=description)
+            return (
+                Inputs(data._source, description, data._tables) if isinstance(data, Data) else Inputs(data, description)
+            )
 
-        return start_run(read, self._strategy, options, self._out, Terminal(self._quiet), began)
+        return start_run(inputs, self._strategy, options, self._out, Terminal(self._quiet), began)
 
 
 def _one_of(**names: Any) -> Any:

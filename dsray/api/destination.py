@@ -2,14 +2,23 @@
 
 import contextlib
 import itertools
-import os
 import re
 import time
 from pathlib import Path
 
 from dsray.core.errors import DsrayError
 
-_OURS = ("submission.csv", "best_solution.py", "result.json", "nodes", "task", "recipes", "mlflow.log")
+_OURS = (
+    "submission.*",
+    "best_solution.py",
+    "result.json",
+    "nodes",
+    "task",
+    "recipes",
+    "prompts",
+    "mlflow.log",
+    "research_log.md",
+)
 
 
 def check_destination(out: Path) -> None:
@@ -19,8 +28,8 @@ def check_destination(out: Path) -> None:
     if out.exists() and not out.is_dir():
         raise DsrayError(f"{out} is a file. Give --out a folder.")
     # An empty journal means that these are from a start that was killed.
-    if not journal.exists() and (taken := [name for name in _OURS if os.path.lexists(out / name)]):
-        raise DsrayError(f"A run would overwrite {out / taken[0]}. Choose another --out.")
+    if not journal.exists() and (taken := [path for name in _OURS for path in out.glob(name)]):
+        raise DsrayError(f"A run would overwrite {taken[0]}. Choose another --out.")
 
 
 def make_destination(out: Path | None, task_name: str) -> Path:
@@ -35,6 +44,7 @@ def make_destination(out: Path | None, task_name: str) -> Path:
             path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
             with contextlib.suppress(FileExistsError):
                 path.mkdir()
+                (path / "journal.jsonl").touch()
                 break
     except OSError as error:
         raise DsrayError(f"Can't write to {error.filename}: {error.strerror}. Choose another --out.") from None

@@ -6,27 +6,39 @@ from dsray.core.tree import Tree
 
 
 def first_limits(options: Options) -> Limits:
-    if options.time is None and options.max_nodes is None:
-        return Limits(seconds=options.default_time)
-    return Limits(seconds=options.time, nodes=options.max_nodes)
+    # Money alone can end only a run whose every node costs some.
+    money_binds = options.max_cost and options.model and not options.recipes_first and options.output_price != 0
+    if options.time or options.max_nodes or money_binds:
+        return Limits(seconds=options.time, nodes=options.max_nodes, dollars=options.max_cost)
+    return Limits(seconds=options.default_time, nodes=options.default_nodes, dollars=options.max_cost)
 
 
-def resumed_limits(tree: Tree, seconds: float | None, nodes: int | None) -> Limits:
-    """The extras add to what was left. A limit that was used up no longer binds once the other kind is extended."""
+def resumed_limits(tree: Tree, extra: Limits) -> Limits:
+    """The extras add to what was left. Used-up time or nodes no longer bind once the other is extended.
+
+    A limit on money is never lifted.
+    """
     before = tree.limits
-    if seconds is None and nodes is None:
-        return before
+    dollars = (before.dollars or tree.charged) + extra.dollars if extra.dollars else before.dollars
+    if extra.seconds is None and extra.nodes is None:
+        return before.model_copy(update={"dollars": dollars})
     seconds_left = 0.0 if before.seconds is None or _stopped_by(tree, "time") else max(0, before.seconds - tree.elapsed)
     nodes_left = 0 if before.nodes is None else max(0, before.nodes - tree.finished)
-    seconds_left, nodes_left = seconds_left + (seconds or 0), nodes_left + (nodes or 0)
+    seconds_left, nodes_left = seconds_left + (extra.seconds or 0), nodes_left + (extra.nodes or 0)
     return Limits(
         seconds=tree.elapsed + seconds_left if seconds_left else None,
         nodes=tree.finished + nodes_left if nodes_left else None,
+        dollars=dollars,
     )
 
 
-def is_spent(tree: Tree) -> bool:
-    return _stopped_by(tree, "time", "max_nodes", "exhausted")
+def is_spent(tree: Tree, extra: Limits, new_model: bool) -> bool:
+    """Whether a resume would have nothing to do."""
+    if extra.seconds or extra.nodes:
+        return False
+    if _stopped_by(tree, "max_cost", "exhausted"):
+        return not (extra.dollars or new_model)
+    return _stopped_by(tree, "time", "max_nodes")
 
 
 def _stopped_by(tree: Tree, *reasons: str) -> bool:

@@ -1,31 +1,46 @@
 """Merges options: the preset, then the user's file, then flags."""
 
 from collections.abc import Mapping
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from dsray.core.errors import DsrayError, did_you_mean
+from dsray.core.files import bundled, read_texts
 from dsray.core.options import Options, parse_options
+from dsray.llm.secrets import settings
 
 DEFAULT_STRATEGY = "auto"
+NO_MODEL = "builtin"
 
 
 def resolve_options(strategy: str, overrides: Mapping[str, Any]) -> Options:
-    """`strategy` is a preset's name, or a YAML file of changes to the default preset."""
-    presets = {
-        file.name.removesuffix(".yaml"): file
-        for file in resources.files("dsray.strategies").iterdir()
-        if file.name.endswith(".yaml")
-    }
+    """`strategy` is a preset's name, or a YAML file of changes to the preset that it `extends`."""
+    presets = {name.removesuffix(".yaml"): text for name, text in sorted(read_texts(bundled(), ".yaml").items())}
     own: dict[str, Any] = {}
     if strategy.lower().endswith((".yaml", ".yml")):
-        strategy, own = DEFAULT_STRATEGY, _read_file(Path(strategy).expanduser())
-    elif strategy not in presets:
+        own = _read_file(Path(strategy).expanduser())
+        strategy = str(own.pop("extends", DEFAULT_STRATEGY))
+    if strategy not in presets:
         raise DsrayError(f"There is no strategy {strategy!r}. {did_you_mean(strategy, presets)}")
-    return parse_options(yaml.safe_load(presets[strategy].read_bytes()) | own | _with_underscores(overrides))
+    preset = yaml.safe_load(presets[strategy])
+    if "model" in preset:  # so `auto` never spends money because of a variable
+        preset["model"] = settings().get("LLM_MODEL", preset["model"])
+    return settle_model(parse_options(preset | own | _with_underscores(overrides)))
+
+
+def settle_model(options: Options) -> Options:
+    """Afterwards `model` is None if and only if the run uses none."""
+    model = options.model or options.code_model
+    if model is None and (options.plan_model or options.review_model):
+        raise DsrayError("A plan or review model needs a model that writes code. Name one with --model.")
+    changes: dict[str, Any] = {"model": None, "code_model": None, "plan_model": None, "review_model": None}
+    if model not in (None, NO_MODEL):
+        changes = {"model": model, "api_base": options.api_base or settings().get("API_BASE") or None}
+    if options.case_dir:  # a resume may start in another folder
+        changes["case_dir"] = str(Path(options.case_dir).expanduser().resolve())
+    return options.model_copy(update=changes)
 
 
 def _read_file(path: Path) -> dict[str, Any]:
@@ -34,13 +49,18 @@ def _read_file(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise DsrayError(f"The strategy file {path} can't be read: {error.strerror}.") from None
     except yaml.YAMLError as error:
-        raise DsrayError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+        line = f", at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise DsrayError(f"{path} is not valid YAML{line}: {getattr(error, 'problem', 'it is not text')}.") from None
     if not isinstance(values, dict):
         raise DsrayError(f"{path} must hold options as lines of `key: value`.")
     values = _with_underscores(values)
-    if "recipes" in values:  # a file's recipes are found from where the file is
+    # A file's paths start from where the file is.
+    if "recipes" in values:
         recipes = parse_options({"recipes": values["recipes"]}).recipes
         values["recipes"] = [str(path.parent / Path(name).expanduser()) if "." in name else name for name in recipes]
+    for key in ("prompts", "case_dir", "grader"):
+        if isinstance(values.get(key), str):
+            values[key] = str(path.parent / Path(values[key]).expanduser())
     return values
 
 

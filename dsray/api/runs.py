@@ -3,61 +3,66 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Mapping
+from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dsray.api.destination import check_destination, make_destination
 from dsray.api.limits import first_limits, is_spent, resumed_limits
+from dsray.api.presets import settle_model
 from dsray.api.result import Result
 from dsray.core.errors import DsrayError
-from dsray.core.events import RunResumed, RunStarted
+from dsray.core.events import Limits, RunResumed, RunStarted
 from dsray.core.options import Options, parse_options
 from dsray.core.tree import Tree
+from dsray.core.urls import without_password
+from dsray.engine.run import Run
 from dsray.journal.folder import RunFolder
 from dsray.journal.journal import Journal
 from dsray.report.terminal import Terminal
 from dsray.sandbox.local_ray import LocalRay
 
 if TYPE_CHECKING:
-    from dsray.tasks.data import Tables
+    from dsray.api.inputs import Inputs
 
 
 def start_run(
-    read: Callable[[], Tables], strategy: str, options: Options, out: Path | None, terminal: Terminal, began: float
+    inputs: Callable[[], Inputs], strategy: str, options: Options, out: Path | None, terminal: Terminal, began: float
 ) -> Result:
     if out:
         check_destination(out)
+
+    def make_folder(task_name: str) -> RunFolder:
+        nonlocal out
+        return RunFolder(out := make_destination(out, task_name))
+
     with contextlib.closing(LocalRay(options)) as cluster:
-        import uuid
-        from importlib.metadata import version
-
+        from dsray.api.kit import Templates, make_kit
         from dsray.api.search import search
-        from dsray.engine.run import Run
-        from dsray.operators.cookbook import Cookbook, gather_sources, save_sources
-        from dsray.operators.profile import profile_of
-        from dsray.tasks.infer import infer_task
 
-        sources = gather_sources(options.recipes)
-        task, summary = infer_task(read(), options)
-        cookbook = Cookbook(options.recipes, sources, profile_of(task))
-        folder = RunFolder(make_destination(out, summary.name))
+        templates = Templates.gather(options)
+        task, summary = inputs().read(options, make_folder)
+        kit = make_kit(task, summary, options, templates, options.max_cost)
+        folder = make_folder(summary.name)
         with contextlib.closing(Journal(folder.journal)) as journal:
             check_destination(folder.path)  # again under the lock, in case another run took it meanwhile
             task.save(folder.task)
-            save_sources(sources, folder.recipes)
+            templates.save(folder)
             opening = RunStarted(
                 run_id=uuid.uuid4().hex,
                 strategy=strategy,
-                options=options.model_dump(mode="json"),
+                options=_storable(options),
                 task=summary,
                 limits=first_limits(options),
                 versions={name: version(name) for name in ("dsray", "numpy", "pandas", "scikit-learn", "lightgbm")},
             )
-            return search(Run(folder, journal, task, options, terminal, began), opening, cookbook, cluster, terminal)
+            return search(Run(folder, journal, options, terminal, began), opening, kit, cluster, terminal)
 
 
-def resume_run(path: Path, seconds: float | None, nodes: int | None, terminal: Terminal, began: float) -> Result:
+def resume_run(path: Path, extra: Limits, model: Mapping[str, Any], terminal: Terminal, began: float) -> Result:
+    """`model` holds options that replace the run's own."""
     folder = RunFolder(path.expanduser().resolve())
     if not folder.journal.is_file() or not folder.journal.stat().st_size:
         raise DsrayError(f"{path} holds no run. Give the folder that has journal.jsonl.")
@@ -65,22 +70,34 @@ def resume_run(path: Path, seconds: float | None, nodes: int | None, terminal: T
         if not journal.past:
             raise DsrayError(f"The run in {path} was killed before it began. Start it again with `dsray run`.")
         tree = Tree(journal.past)
-        if seconds is None and nodes is None and is_spent(tree) and folder.result.exists():
+        if is_spent(tree, extra, bool(model)) and folder.result.exists():
             from dsray.api.search import review
 
             return review(folder, tree, terminal)
-        options = parse_options(tree.start.options)
+        options = settle_model(parse_options(_changed(tree.options, model)))
         with contextlib.closing(LocalRay(options)) as cluster:
+            from dsray.api.kit import Templates, load_task, make_kit
             from dsray.api.search import search
-            from dsray.engine.run import Run
-            from dsray.operators.cookbook import Cookbook, load_sources
-            from dsray.operators.profile import profile_of
-            from dsray.tasks.task import Task
 
             try:
-                task, sources = Task.load(folder.task), load_sources(folder.recipes)
+                task, templates = load_task(folder), Templates.load(folder)
             except OSError as error:
                 raise DsrayError(f"The run folder lacks {error.filename}. Restore it, or start a new run.") from None
-            cookbook = Cookbook(options.recipes, sources, profile_of(task))
-            opening = RunResumed(limits=resumed_limits(tree, seconds, nodes))
-            return search(Run(folder, journal, task, options, terminal, began), opening, cookbook, cluster, terminal)
+            limits = resumed_limits(tree, extra)
+            kit = make_kit(task, tree.start.task, options, templates, limits.dollars and limits.dollars - tree.charged)
+            changes = {name: value for name, value in _storable(options).items() if tree.options.get(name) != value}
+            opening = RunResumed(limits=limits, options=changes)
+            return search(Run(folder, journal, options, terminal, began), opening, kit, cluster, terminal)
+
+
+def _changed(stored: Mapping[str, Any], model: Mapping[str, Any]) -> dict[str, Any]:
+    """What was said of the old model, such as its price and its server, is not true of a new one."""
+    if model.get("model") in (None, stored["model"]):
+        return {**stored, **model}
+    stale = dict.fromkeys(("code_model", "plan_model", "review_model", "input_price", "output_price"))
+    keeps_server = str(model["model"]).partition("/")[0] == str(stored["model"]).partition("/")[0]
+    return {**stored, **stale, "api_base": stored["api_base"] if keeps_server else None, **model}
+
+
+def _storable(options: Options) -> dict[str, Any]:
+    return options.model_dump(mode="json") | {"api_base": options.api_base and without_password(options.api_base)}

@@ -10,8 +10,9 @@ import yaml
 
 from dsray.api.agent import Agent
 from dsray.api.result import Result
-from dsray.core.errors import DsrayError
-from dsray.core.options import parse_options
+from dsray.core.errors import DsrayError, did_you_mean
+from dsray.core.events import Limits
+from dsray.core.options import ModelOptions, parse_options
 from dsray.report.terminal import Terminal, printable
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -24,6 +25,10 @@ def _text(help: str, metavar: str) -> Any:
 
 
 Out = Annotated[Path | None, _text("The run folder. By default, a new one under ./runs.", "DIR")]
+MaxCost = Annotated[float | None, _text("The most to spend on model calls. On a resume, the amount to add.", "USD")]
+ModelName = Annotated[str | None, _text("A LiteLLM model name, or builtin for recipes alone.", "NAME")]
+ApiBase = Annotated[str | None, _text("The address of an OpenAI-compatible server.", "URL")]
+Assignments = Annotated[list[str] | None, _text("Set any option. Repeat it for more.", "KEY=VALUE")]
 Quiet = Annotated[bool, typer.Option("--quiet", help="Print only warnings and errors.")]
 
 
@@ -47,10 +52,16 @@ def run(
     out: Out = None,
     time: Annotated[str | None, _text("Wall time for the whole command. With no limit given, 5m.", "DURATION")] = None,
     max_nodes: Annotated[int | None, _text("Stop after this many nodes, failed ones included.", "N")] = None,
+    max_cost: MaxCost = None,
     node_time: Annotated[str | None, _text("The longest that a node may take on one fold.", "DURATION")] = None,
     workers: Annotated[int | None, _text("Jobs at once. By default, one for each core.", "N")] = None,
     seed: Annotated[int | None, _text("Seeds the folds, the search and the candidates.", "N")] = None,
-    strategy: Annotated[str | None, _text("A preset's name, or a YAML file of options.", "NAME|FILE")] = None,
+    strategy: Annotated[
+        str | None, _text("auto, aide, automind, dsagent, or a YAML file of options.", "NAME|FILE")
+    ] = None,
+    model: ModelName = None,
+    api_base: ApiBase = None,
+    grader: Annotated[str | None, _text("Scores the submissions of free scripts.", "FILE:FUNCTION")] = None,
     target: Annotated[str | None, _text("The column to predict.", "COL")] = None,
     id: Annotated[str | None, _text("The column that identifies a row.", "COL")] = None,
     metric: Annotated[
@@ -61,7 +72,7 @@ def run(
     train: Annotated[str | None, _text("The training table.", "FILE")] = None,
     test: Annotated[str | None, _text("The table to predict.", "FILE")] = None,
     sample: Annotated[str | None, _text("The sample submission.", "FILE")] = None,
-    set: Annotated[list[str] | None, _text("Set any option. Repeat it for more.", "KEY=VALUE")] = None,
+    set: Assignments = None,
     quiet: Quiet = False,
 ) -> None:
     """Search for the best solution to a task, and write its submission."""
@@ -89,13 +100,22 @@ def resume(
     folder: Annotated[Path, typer.Argument(help="The run folder.", metavar="DIR")],
     time: Annotated[str | None, _text("Time to add to what was left.", "DURATION")] = None,
     max_nodes: Annotated[int | None, _text("Nodes to add to what was left.", "N")] = None,
+    max_cost: MaxCost = None,
+    model: ModelName = None,
+    api_base: ApiBase = None,
+    set: Annotated[list[str] | None, _text("Change an option of the model, such as its price.", "KEY=VALUE")] = None,
     quiet: Quiet = False,
 ) -> None:
     """Go on with a run that was stopped, killed or finished."""
     from dsray.api.runs import resume_run
 
-    extra = parse_options({"time": time, "max_nodes": max_nodes})
-    _finish(resume_run(folder, extra.time, extra.max_nodes, Terminal(quiet), context.obj))
+    given = parse_options({"time": time, "max_nodes": max_nodes, "max_cost": max_cost})
+    changes = {name: value for name, value in {"model": model, "api_base": api_base}.items() if value}
+    changes |= dict(map(_assignment, set or ()))
+    if fixed := [name for name in changes if name not in ModelOptions.model_fields]:
+        raise DsrayError(f"A resume can't change {fixed[0]!r}. {did_you_mean(fixed[0], ModelOptions.model_fields)}")
+    extra = Limits(seconds=given.time, nodes=given.max_nodes, dollars=given.max_cost)
+    _finish(resume_run(folder, extra, changes, Terminal(quiet), context.obj))
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -104,9 +124,9 @@ def _assignment(text: str) -> tuple[str, Any]:
     if not equals:
         raise DsrayError(f"--set takes KEY=VALUE, such as --set allocator=greedy, and got {text!r}.")
     try:
-        return key, yaml.safe_load(value) if value.startswith("[") or value == "null" else value
+        return key, yaml.safe_load(value) if value.startswith(("[", "{")) or value == "null" else value
     except yaml.YAMLError:
-        raise DsrayError(f"--set {key} has a list that can't be read. Write it as [a, b].") from None
+        raise DsrayError(f"--set {key} has a value that can't be read. Write a list as [a, b].") from None
 
 
 def _finish(result: Result) -> None:

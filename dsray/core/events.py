@@ -4,11 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field, JsonValue
 
-from dsray.core.node import Failure, Proposal, Record, Request, Score, Status
+from dsray.core.node import Call, Failure, Proposal, Record, Request, Score, Status
 
 FORMAT_VERSION = 1  # of the whole run folder
 
-StopReason = Literal["time", "max_nodes", "exhausted", "interrupted", "error"]
+StopReason = Literal["time", "max_nodes", "max_cost", "model_error", "exhausted", "interrupted", "error"]
 
 
 class Limits(Record):
@@ -16,6 +16,7 @@ class Limits(Record):
 
     seconds: float | None = None
     nodes: int | None = None
+    dollars: float | None = None
 
 
 class Finding(Record):
@@ -31,6 +32,7 @@ class TaskSummary(Record):
     metric: str
     direction: Literal["maximize", "minimize"]
     folds: int
+    verified: bool = True  # False where scripts print their own scores
     fingerprint: str
     findings: tuple[Finding, ...]
     warnings: tuple[str, ...]
@@ -49,6 +51,7 @@ class RunStarted(Record):
 class RunResumed(Record):
     type: Literal["run_resumed"] = "run_resumed"
     limits: Limits
+    options: dict[str, JsonValue] = Field(default_factory=dict)  # those that change
 
 
 class WorkersReady(Record):
@@ -70,6 +73,34 @@ class NodeProposed(Record):
     proposal: Proposal
 
 
+class CallRecorded(Record):
+    """Written before a call is sent, so that a kill can't lose its charge, and again when it ends."""
+
+    type: Literal["call_recorded"] = "call_recorded"
+    node: int
+    call: Call
+
+
+class ModelStopped(Record):
+    type: Literal["model_stopped"] = "model_stopped"
+    reason: Literal["max_cost", "model_error"]
+    message: str
+
+
+class NodeParked(Record):
+    """Its model can't be asked now. It is pending again after a resume."""
+
+    type: Literal["node_parked"] = "node_parked"
+    node: int
+
+
+class NodeSampled(Record):
+    type: Literal["node_sampled"] = "node_sampled"
+    node: int
+    seconds: float
+    estimate: float
+
+
 class FoldScored(Record):
     type: Literal["fold_scored"] = "fold_scored"
     node: int
@@ -87,6 +118,19 @@ class NodeFinished(Record):
     failure: Failure | None = None
     verdict: str = ""
     seconds: float = 0.0  # those that no scored fold accounts for
+
+
+class NodeBlended(Record):
+    type: Literal["node_blended"] = "node_blended"
+    node: int
+    gain: float
+    members: tuple[int, ...]  # of the running blend from now on
+
+
+class NodeReviewed(Record):
+    type: Literal["node_reviewed"] = "node_reviewed"
+    node: int
+    review: str
 
 
 class NodeRefitted(Record):
@@ -113,8 +157,14 @@ Event = (
     | WorkersReady
     | NodeRequested
     | NodeProposed
+    | CallRecorded
+    | ModelStopped
+    | NodeParked
+    | NodeSampled
     | FoldScored
     | NodeFinished
+    | NodeBlended
+    | NodeReviewed
     | NodeRefitted
     | BranchDropped
     | RunStopped

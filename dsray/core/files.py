@@ -1,6 +1,10 @@
 """Writes that survive a crash."""
 
+import contextlib
+import fcntl
 import os
+from collections.abc import Iterator, Mapping
+from importlib import resources
 from pathlib import Path
 
 
@@ -18,3 +22,29 @@ def write_durably(path: Path, content: bytes | str) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def bundled(name: str = "") -> Path:
+    """A file or folder of `strategies/`."""
+    return Path(str(resources.files("dsray.strategies")), name)
+
+
+def write_texts(folder: Path, texts: Mapping[str, str]) -> None:
+    for name, text in texts.items():
+        write_durably(folder / name, text)
+
+
+def read_texts(folder: Path, *suffixes: str) -> dict[str, str]:
+    return {file.name: file.read_text(encoding="utf-8-sig") for file in folder.iterdir() if file.suffix in suffixes}
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """One process at a time, and no lock file left behind."""
+    folder.mkdir(parents=True, exist_ok=True)
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(handle)

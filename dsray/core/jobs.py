@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # actors pass these through, and start faster without the imports
@@ -27,25 +28,41 @@ class Dataset:
     splitter: Splitter
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Job:
-    """One call of a candidate's `fit`. The only labels in it are those of its training rows."""
-
     name: str
     code: str
+    time_limit: float
+    most_bytes: int  # of output
+    finish_by: float | None = None  # on the driver's monotonic clock; shortens `context.seconds_left`
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FitJob(Job):
+    """One call of a candidate's `fit`. The only labels in it are those of its training rows.
+
+    Its output is float64 predictions for the held-out rows and then the test rows.
+    """
+
     params: dict[str, Param]
     seed: int
     train_rows: np.ndarray
     labels: np.ndarray
     held_rows: np.ndarray
-    time_limit: float
-    finish_by: float | None = None  # on the driver's monotonic clock; shortens `context.seconds_left`
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScriptJob(Job):
+    """A free script. Its output is its submission's file name, a newline, and the file's content."""
+
+    inputs: tuple[Path, ...]
 
 
 @dataclass(frozen=True)
 class JobResult:
     seconds: float
     log: str = ""
-    predictions: bytes = b""  # float64, for the held-out rows and then the test rows; not yet checked
+    output: bytes = b""  # not yet checked
     failure: tuple[FailureKind, str] | None = None
     worker: int | None = None
+    workspace: dict[str, bytes] = field(default_factory=dict)  # scratch files, where they are to be kept

@@ -7,9 +7,10 @@ from pydantic import BaseModel, ConfigDict, JsonValue
 
 from dsray.core.space import Param, Space
 
-Step = Literal["draft", "debug", "improve", "tune", "blend"]
+Step = Literal["draft", "debug", "improve", "tune", "merge", "blend"]
+Author = Literal["builtin", "model"]
 Status = Literal["pending", "complete", "partial", "failed"]
-FailureKind = Literal["error", "invalid", "timeout", "memory", "crash"]
+FailureKind = Literal["error", "invalid", "timeout", "memory", "crash", "duplicate", "model"]
 
 
 class Record(BaseModel):
@@ -21,6 +22,8 @@ class Request(Record):
 
     step: Step
     parent: int | None = None
+    other: int | None = None  # what a merge adds to its parent
+    author: Author = "builtin"
     idea: str = ""
     reason: str = ""
 
@@ -34,7 +37,22 @@ class Proposal(Record):
     params: dict[str, Param] = {}
     state: dict[str, JsonValue] = {}  # the operator's notes, for the node's children
     weights: dict[int, float] = {}  # a blend's members
-    cost: float = 0.0
+    digest: str = ""  # equal for nodes that would run the same
+
+
+class Call(Record):
+    """One request to a model. Its prompt and reply are in the node's folder."""
+
+    number: int
+    purpose: str
+    model: str
+    sent: float  # since the epoch
+    charged: float  # against the budget: the cost, or where that is unsure, the most that it could be
+    cost: float | None = None  # None is unknown, which is not free
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float | None = None  # None while it is in flight, and for good if the run stopped then
+    usable: bool = False
 
 
 class Score(Record):
@@ -69,6 +87,11 @@ class Node:
     verdict: str = ""  # why a partial node got no more folds
     refitted: bool = False
     ended: float | None = None
+    by_model: bool = False  # a model wrote its code, or that of an ancestor
+    calls: dict[int, Call] = field(default_factory=dict)
+    review: str | None = None
+    estimate: float | None = None  # seconds for a fold, from a run on a sample
+    gain: float = 0.0  # the share by which it lowered the blend's loss when it finished
 
     @property
     def step(self) -> Step:
@@ -84,8 +107,8 @@ class Node:
 
     @property
     def cost(self) -> float:
-        return self.proposal.cost if self.proposal else 0.0
+        return sum((call.cost or 0.0 for call in self.calls.values()), 0.0)
 
     @property
     def name(self) -> str:
-        return f"{self.id:03d} {self.step}: {self.proposal.title if self.proposal else self.request.idea}"
+        return f"{self.id:03d} {self.step}: {self.proposal.title if self.proposal else self.request.idea or 'no code'}"

@@ -5,13 +5,14 @@ import sys
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ByteSize, ConfigDict, Field, SecretStr, ValidationError
 
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.units import parse_duration
 
 Seconds = Annotated[float, BeforeValidator(parse_duration), Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Count = Annotated[int, Field(ge=1)]
 Problem = Literal["binary", "multiclass", "ordinal", "regression"]
 Name = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
@@ -42,6 +43,9 @@ class TaskOptions(_Strict):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    script: bool | None = None
+    grader: Name | None = None
+    direction: Literal["maximize", "minimize"] | None = None
 
 
 class SearchOptions(_Strict):
@@ -50,11 +54,60 @@ class SearchOptions(_Strict):
     debug_prob: Share = 0.8
     max_debug_depth: Annotated[int, Field(ge=0)] = 10
     tune_prob: Share = 0.25
-    allocator: Literal["optuna", "greedy"] = "optuna"
+    allocator: Literal["optuna", "greedy", "mcts"] = "optuna"
+    greedy_prob: Share = 1.0
+    blend_reward: bool = False
+    cost_aware: bool = False
+    late_focus: bool = False
+    asynchronous: bool = True
+    chain: bool = False
     branch_patience: Count = 4
     race: bool = True
     blend: bool = True
     refit: bool = True
+    recipes_first: bool = False
+    model_drafts: Annotated[int, Field(ge=0)] = 3
+    sample_first: bool = False
+    stall_after: Count = 4
+    reflect: bool = False
+    merge: bool = False
+
+
+class ModelOptions(_Strict):
+    model: str | None = None
+    code_model: str | None = None
+    plan_model: str | None = None
+    review_model: str | None = None
+    api_base: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    api_key: SecretStr | None = Field(None, exclude=True)
+    temperature: Annotated[float, Field(ge=0, le=2)] = 0.5
+    max_tokens: Annotated[int, Field(ge=16)] = 4096
+    max_calls: Count = 12
+    call_timeout: Seconds = 300
+    retry_time: Seconds = 600
+    input_price: Dollars | None = None
+    output_price: Dollars | None = None
+    prices: dict[str, tuple[Dollars, Dollars]] = {}
+
+
+class WritingOptions(_Strict):
+    """What goes into a model's prompts, and how it is asked for code."""
+
+    prompts: Name | None = None
+    share_lessons: bool = True
+    run_memory: bool = True
+    diagnosis: bool = False
+    error_analysis: bool = False
+    patches: bool = False
+    research_log: bool = False
+    stepwise: bool = False
+    complexity_threshold: Annotated[float, Field(ge=0, le=5)] = 3.5
+    max_steps: Count = 6
+    step_tries: Count = 3
+    trick_prob: Share = 0.0
+    case_dir: Name | None = None
+    enable_rag: bool = True
+    exclude_same_task: bool = False
 
 
 class SandboxOptions(_Strict):
@@ -64,13 +117,17 @@ class SandboxOptions(_Strict):
     log_size: Annotated[ByteSize, Field(ge=1000)] = ByteSize(64_000)
     network: bool = False
     require_confinement: bool = False
+    keep_workspace: bool = False
+    keep_workspace_on_failure: bool = True
     fresh_interpreter: bool = sys.platform == "darwin"  # Apple's system libraries don't survive a fork
 
 
-class Options(TaskOptions, SearchOptions, SandboxOptions):
+class Options(TaskOptions, SearchOptions, ModelOptions, WritingOptions, SandboxOptions):
     time: Seconds | None = None
     max_nodes: Count | None = None
-    default_time: Seconds = 300
+    max_cost: Annotated[Dollars, Field(gt=0)] | None = None
+    default_time: Seconds | None = None
+    default_nodes: Count | None = None
     node_time: Seconds | None = None
 
 
@@ -84,4 +141,5 @@ def parse_options(values: Mapping[str, Any]) -> Options:
     if faults[0]["type"] in ("extra_forbidden", "invalid_key"):
         raise DsrayError(f"There is no option {key!r}. {did_you_mean(key, Options.model_fields)}")
     rules = [fault["msg"].removeprefix("Value error, ") for fault in faults if fault["loc"][0] == key]
-    raise DsrayError(f"Option {key} can't be {values[key]!r}: {', or '.join(r[0].lower() + r[1:] for r in rules)}.")
+    given = "that" if key == "api_key" else repr(values[key])
+    raise DsrayError(f"Option {key} can't be {given}: {', or '.join(r[0].lower() + r[1:] for r in rules)}.")

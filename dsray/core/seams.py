@@ -4,22 +4,40 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from dsray.core.events import BranchDropped, Entry, WorkersReady
+from dsray.core.events import BranchDropped, Entry, ModelStopped, WorkersReady
 from dsray.core.jobs import Job, JobResult
-from dsray.core.node import Node, Proposal, Request, Step
+from dsray.core.node import Failure, Node, Proposal, Request, Step
 from dsray.core.tree import Tree
 
 Decision = Request | BranchDropped | Literal["wait", "done"]
 
 
 @dataclass(frozen=True)
+class Room:
+    """What the engine could start now."""
+
+    nodes_left: int | None = None
+    for_builtin: bool = True  # a worker is about to be idle
+    for_model: bool = True  # one would be, by the time that a model has answered
+
+
+@dataclass(frozen=True)
 class Candidate:
     code: str
     proposal: Proposal
+    failure: Failure | None = None  # if the operator already knows that it doesn't work
+
+
+class ModelUnavailable(Exception):
+    """No call can succeed until the user acts."""
+
+    def __init__(self, reason: Literal["max_cost", "model_error"], message: str) -> None:
+        super().__init__(message)
+        self.event = ModelStopped(reason=reason, message=message)
 
 
 class Policy(Protocol):
-    def decide(self, tree: Tree, nodes_left: int | None) -> Decision:
+    def decide(self, tree: Tree, room: Room) -> Decision:
         """What to do next. The same tree always gives the same answer."""
 
 
@@ -29,6 +47,11 @@ class Operator(Protocol):
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
         """Write the requested node's code. Runs in a thread of its own, and may be slow."""
+
+
+class Reviewer(Protocol):
+    def review(self, node: Node, tree: Tree) -> str:
+        """A note on a finished node, kept apart from its score. Runs in a thread of its own."""
 
 
 class Sandbox(Protocol):

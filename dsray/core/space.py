@@ -1,12 +1,19 @@
 """A candidate's SPACE: the numbers that Optuna may tune, read without running the code."""
 
 import ast
+import contextlib
+import hashlib
 import math
+import warnings
+from collections.abc import Mapping
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 Param = bool | int | float | str | None
+
+_FILE_NAME = "solution.py"
+warnings.filterwarnings("ignore", module=r"solution(\.py)?$")
 
 
 class InvalidCandidate(ValueError):
@@ -62,7 +69,7 @@ _SPACE = TypeAdapter(Space)
 
 def read_space(code: str) -> Space:
     try:
-        statements = ast.parse(code, "solution.py").body
+        statements = parse_quietly(code).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise InvalidCandidate(f"{type(error).__name__}: {error}") from None
     for statement in reversed(statements):
@@ -70,6 +77,23 @@ def read_space(code: str) -> Space:
             case ast.Assign([ast.Name("SPACE")], value) | ast.AnnAssign(ast.Name("SPACE"), _, ast.expr() as value):
                 return _validate(value)
     return {}
+
+
+def complete_params(space: Space, given: Mapping[str, Param]) -> dict[str, Param]:
+    """A value for each dimension: the given one where it is allowed, or else the default."""
+    return {name: given[name] if name in given and d.holds(given[name]) else d.start for name, d in space.items()}
+
+
+def digest_of(code: str, params: Mapping[str, Param]) -> str:
+    """Comments and layout make no difference."""
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        code = ast.dump(parse_quietly(code))
+    return hashlib.sha256(f"{code}{sorted(params.items())}".encode(errors="replace")).hexdigest()[:24]
+
+
+def parse_quietly(code: str) -> ast.Module:
+    """The filter above hides the warnings that Python would print about a candidate's escapes."""
+    return ast.parse(code, _FILE_NAME)
 
 
 def _validate(value: ast.expr) -> Space:

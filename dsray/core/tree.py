@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from dsray.core import events
-from dsray.core.node import Node
+from dsray.core.node import Call, Node
 
 _TINY_LOSS = 1e-12
 
@@ -23,6 +23,11 @@ class Tree:
         self.branches: dict[int, list[int]] = {}
         self.dropped: dict[int, str] = {}
         self.pending: set[int] = set()
+        self.parked: set[int] = set()
+        self.blend_members: tuple[int, ...] = ()
+        self.digests: dict[str, int] = {}  # the first node with each
+        self.options: dict[str, Any] = {}
+        self.model_stop: events.ModelStopped | None = None
         self.broken_leaves: set[int] = set()
         self.stop: events.RunStopped | None = None
         self.confined: bool | None = None  # None until workers have started
@@ -37,14 +42,32 @@ class Tree:
         match event := entry.event:
             case events.RunStarted():
                 self.start, self.limits, self.started = event, event.limits, entry.time
+                self.options = dict(event.options)
             case events.RunResumed():
-                self.limits, self.stop = event.limits, None
+                self.limits, self.stop, self.model_stop = event.limits, None, None
+                self.pending, self.parked = self.pending | self.parked, set()
+                self.options |= event.options
             case events.WorkersReady():
                 self.confined = event.confined and self.confined is not False
             case events.NodeRequested():
                 self._add(event, entry.time)
             case events.NodeProposed():
                 self._update(event.node, 0, proposal=event.proposal)
+                self.digests.setdefault(event.proposal.digest, event.node)
+            case events.CallRecorded():
+                self._update(event.node, 0, calls=self.nodes[event.node].calls | {event.call.number: event.call})
+            case events.ModelStopped():
+                self.model_stop = event
+            case events.NodeParked():
+                self.pending.discard(event.node)
+                self.parked.add(event.node)
+            case events.NodeSampled():
+                self._update(event.node, event.seconds, estimate=event.estimate)
+            case events.NodeBlended():
+                self._update(event.node, 0, gain=event.gain)
+                self.blend_members = event.members
+            case events.NodeReviewed():
+                self._update(event.node, 0, review=event.review)
             case events.FoldScored():
                 self._update(event.node, event.seconds, folds=self.nodes[event.node].folds | {event.fold: event.score})
             case events.NodeFinished():
@@ -58,12 +81,13 @@ class Tree:
 
     def _add(self, event: events.NodeRequested, time: float) -> None:
         request = event.request
+        by_model = request.author == "model" or (request.parent is not None and self.nodes[request.parent].by_model)
         if request.parent is not None:
             branch = self.nodes[request.parent].branch
             self.broken_leaves.discard(request.parent)
         else:
             branch = None if request.step == "blend" else event.node
-        self.nodes.append(Node(event.node, branch, request, time))
+        self.nodes.append(Node(event.node, branch, request, time, by_model=by_model))
         self.pending.add(event.node)
         if branch is not None:
             self.branches.setdefault(branch, []).append(event.node)
@@ -86,11 +110,23 @@ class Tree:
 
     @property
     def finished(self) -> int:
-        return len(self.nodes) - len(self.pending)
+        return len(self.nodes) - len(self.pending) - len(self.parked)
 
     @property
     def cost(self) -> float:
         return math.fsum(node.cost for node in self.nodes)
+
+    @property
+    def calls(self) -> Iterator[Call]:
+        return (call for node in self.nodes for call in node.calls.values())
+
+    @property
+    def cost_complete(self) -> bool:
+        return all(call.cost is not None for call in self.calls)
+
+    @property
+    def charged(self) -> float:
+        return math.fsum(call.charged for call in self.calls)
 
     @property
     def best(self) -> Node | None:
@@ -108,6 +144,10 @@ class Tree:
     def best_of(self, branch: int) -> Node | None:
         return min((node for node in self.branch(branch) if node.works), key=self.relative_loss, default=None)
 
+    def helped(self, node: Node) -> bool:
+        """Whether it beat its parent."""
+        return node.parent is not None and self.relative_loss(node) < self.relative_loss(self.nodes[node.parent])
+
     def lineage(self, node: Node) -> Iterator[Node]:
         """The node, its parent, and so on up to its draft."""
         yield node
@@ -122,9 +162,14 @@ class Tree:
         if (leader := self.leader) is None:
             return 1.0
         if node.score is not None:
-            return (node.score.loss + _TINY_LOSS) / (_loss(leader) + _TINY_LOSS)
+            return _ratio(node.score.loss, _loss(leader))
         own, leaders = (sum(n.folds[fold].loss for fold in node.folds) for n in (node, leader))
-        return max((own + _TINY_LOSS) / (leaders + _TINY_LOSS), 1 + 1e-9)  # one lucky fold never outranks the leader
+        return max(_ratio(own, leaders), 1 + 1e-9)  # one lucky fold never outranks the leader
+
+
+def _ratio(loss: float, other: float) -> float:
+    """A plain ratio for losses above 0. A script's score can be on any scale, so this keeps its order below 0 too."""
+    return 1 + (loss - other) / (abs(other) + _TINY_LOSS)
 
 
 def _loss(node: Node | None) -> float:

@@ -1,38 +1,44 @@
-"""The search loop: ask the policy, let the operator write, evaluate, and close with the best that was found."""
+"""The search loop: ask the policy, let an operator write, evaluate, and close with the best that was found."""
 
+import math
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
+from statistics import fmean
 
 from dsray.core import events
 from dsray.core.files import write_durably
-from dsray.core.node import Failure, Node, Request
-from dsray.core.seams import Candidate, Operator, Policy, Sandbox
-from dsray.core.space import InvalidCandidate, Space, read_space
-from dsray.engine.blending import Blender
-from dsray.engine.evaluation import Evaluator
-from dsray.engine.inbox import Inbox
-from dsray.engine.outputs import pick_winner, write_winner
+from dsray.core.node import Author, Failure, Node, Request
+from dsray.core.seams import Candidate, ModelUnavailable, Operator, Policy, Reviewer, Room, Sandbox
+from dsray.core.space import InvalidCandidate, Space, complete_params, digest_of, read_space
+from dsray.engine.evaluation import Evaluation
+from dsray.engine.inbox import in_background
 from dsray.engine.run import Run
-from dsray.engine.schedule import Schedule
 
 _TICK = 0.1
 _SPARE_JOBS = 1  # queued beyond the workers, so that none waits for the driver
 
 
+@dataclass(frozen=True)
+class Crew:
+    policy: Policy
+    operators: Mapping[Author, Operator]
+    reviewer: Reviewer | None = None
+    needs_model: bool = False  # and so can't go on without it
+
+
 class Engine:
-    def __init__(self, run: Run, policy: Policy, operator: Operator, sandbox: Sandbox, stop: threading.Event) -> None:
+    def __init__(self, run: Run, crew: Crew, evaluation: Evaluation, sandbox: Sandbox, stop: threading.Event) -> None:
         self._run = run
-        self._policy = policy
-        self._operator = operator
+        self._crew = crew
+        self._evaluation = evaluation
         self._sandbox = sandbox
         self._stop = stop
-        self._inbox = Inbox()
-        self._blender = Blender(run)
-        self._schedule = Schedule(run, self._blender, sandbox.workers)
-        self._evaluator = Evaluator(run, sandbox, self._inbox, self._schedule, self._blender, self._on_complete)
-        self._writers = ThreadPoolExecutor(sandbox.workers + _SPARE_JOBS, "dsray-operator")
         self._writing: set[int] = set()
+        self._reviewing: set[int] = set()
+        self._unreviewed = {n.id for n in run.tree.nodes if n.request.author == "model" and n.review is None}
         # Nodes that a stop left pending. They go first, as the limits allow.
         self._dormant = sorted(node for node in run.tree.pending if run.tree.nodes[node].step != "blend")
 
@@ -41,117 +47,149 @@ class Engine:
         reason: events.StopReason = "error"
         try:
             ended = self._search()
-            self._close()
+            self._abandon_work()
+            self._evaluation.close(self._wait_unless_stopped)
             reason = "interrupted" if self._stop.is_set() else ended
         finally:
             self._abandon_work()
-            if winner := pick_winner(self._run):
-                write_winner(self._run, winner)
+            winner = self._evaluation.publish()
             self._run.record(events.RunStopped(reason=reason, winner=winner.id if winner else None))
 
     def _search(self) -> events.StopReason:
-        self._inbox.when_done(self._sandbox.ready, lambda ready: self._run.record(ready.result()))
+        self._run.inbox.when_done(self._sandbox.ready, lambda ready: self._run.record(ready.result()))
         changed = True
         while not self._stop.is_set():
-            if self._schedule.search_seconds_left <= 0:
+            if self._evaluation.search_seconds_left <= 0:
                 return "time"
-            if changed and (reason := self._keep_workers_busy()) and not self._in_flight:
-                return reason
+            if changed:
+                self._start_reviews()
+                if (reason := self._start_nodes()) and not (self._in_flight or self._reviewing):
+                    return reason
             changed = self._wait()
         return "interrupted"
 
     def _wait(self) -> bool:
         self._run.watcher.on_tick(self._run.tree, self._run.elapsed)
-        return self._inbox.handle_next(_TICK)
+        return self._run.inbox.handle_next(_TICK)
+
+    def _wait_unless_stopped(self) -> bool:
+        self._wait()
+        return not self._stop.is_set()
 
     @property
-    def _in_flight(self) -> int:
-        return len(self._writing | {node for node, _ in self._evaluator.jobs})
+    def _in_flight(self) -> set[int]:
+        return self._writing | {node for node, _ in self._evaluation.jobs}
 
-    def _keep_workers_busy(self) -> events.StopReason | None:
+    def _start_nodes(self) -> events.StopReason | None:
         """Start nodes until the workers have enough to do. If none can be started, say why."""
-        run = self._run
-        while len(self._writing) + len(self._evaluator.jobs) < self._sandbox.workers + _SPARE_JOBS:
-            if (left := self._nodes_left()) is not None and left <= 0:
+        run, tree = self._run, self._run.tree
+        if tree.model_stop and (self._crew.needs_model or tree.model_stop.reason == "max_cost"):
+            return tree.model_stop.reason
+        if self._in_flight and not run.options.asynchronous:
+            return None
+        while (room := self._room()).for_builtin or room.for_model:
+            if room.nodes_left is not None and room.nodes_left <= 0:
                 return "max_nodes"
             if self._dormant:
-                self._start(run.tree.nodes[self._dormant.pop(0)])
+                self._start(tree.nodes[self._dormant.pop(0)])
                 continue
-            match decision := self._policy.decide(run.tree, left):
+            match decision := self._crew.policy.decide(tree, room):
                 case Request():
-                    run.record(events.NodeRequested(node=len(run.tree.nodes), request=decision))
-                    self._start(run.tree.nodes[-1])
+                    run.record(events.NodeRequested(node=len(tree.nodes), request=decision))
+                    self._start(tree.nodes[-1])
                 case events.BranchDropped():
                     run.record(decision)
                 case _:
                     return "exhausted"
         return None
 
-    def _nodes_left(self) -> int | None:
-        """The blend is a node too, so the last place is kept for it while it may be needed."""
-        tree = self._run.tree
-        if tree.limits.nodes is None:
-            return None
-        left = tree.limits.nodes - tree.finished - self._in_flight
-        may_blend = self._run.options.blend and tree.limits.nodes > 2 and (self._in_flight or self._blender.is_due)
-        return left - bool(may_blend)
+    def _room(self) -> Room:
+        tree, workers, in_flight = self._run.tree, self._sandbox.workers, self._in_flight
+        by_model = {node for node in in_flight if tree.nodes[node].request.author == "model"}
+        wanted = self._proposals_wanted() if "model" in self._crew.operators else 0
+        kept = len(in_flight) + self._evaluation.needs_last_node(len(in_flight))
+        return Room(
+            nodes_left=None if tree.limits.nodes is None else tree.limits.nodes - tree.finished - kept,
+            for_builtin=len(self._writing - by_model) + len(self._evaluation.jobs) < workers + _SPARE_JOBS,
+            for_model=len(self._writing & by_model) < wanted and len(by_model) < wanted + workers,
+        )
+
+    def _proposals_wanted(self) -> int:
+        """As many as the workers could evaluate in the time that the model takes to write one."""
+        most = self._run.options.max_calls
+        recent = [node for node in self._run.tree.nodes[-50:] if node.calls and node.status != "pending"]
+        if not recent:
+            return most
+        writing = fmean(sum(call.seconds or 0 for call in node.calls.values()) for node in recent)
+        evaluating = max(0.01, fmean(node.seconds for node in recent))
+        return min(most, math.ceil(self._sandbox.workers * writing / evaluating) + 1)
 
     def _start(self, node: Node) -> None:
+        if node.request.author == "model":
+            self._unreviewed.add(node.id)
         if node.proposal:
-            self._evaluator.advance(node.id)
-            return
-        self._writing.add(node.id)
-        written = self._writers.submit(self._operator.propose, node, self._run.tree)
-        self._inbox.when_done(written, partial(self._on_written, node.id))
+            self._evaluation.advance(node.id)
+        elif operator := self._crew.operators.get(node.request.author):
+            self._writing.add(node.id)
+            written = in_background(operator.propose, node, self._run.tree)
+            self._run.inbox.when_done(written, partial(self._on_written, node.id))
+        else:  # resumed without its model
+            self._run.record(events.NodeParked(node=node.id))
 
     def _on_written(self, node: int, written: Future[Candidate]) -> None:
         if node not in self._writing:
             return
         self._writing.remove(node)
-        run, candidate = self._run, written.result()
-        write_durably(run.folder.code(node), candidate.code)
+        try:
+            self._accept(self._run.tree.nodes[node], written.result())
+        except ModelUnavailable as error:
+            self._stop_model(error)
+            self._run.record(events.NodeParked(node=node))
+
+    def _accept(self, node: Node, candidate: Candidate) -> None:
+        run, given, failure = self._run, candidate.proposal, candidate.failure
+        write_durably(run.folder.code(node.id), candidate.code)
         space: Space = {}
-        failure = None
         try:
             space = read_space(candidate.code)
         except InvalidCandidate as error:
-            failure = Failure(kind="invalid", message=str(error))
-        given = candidate.proposal.params
-        params = {name: given[name] if name in given and d.holds(given[name]) else d.start for name, d in space.items()}
-        proposal = candidate.proposal.model_copy(update={"space": space, "params": params})
-        run.record(events.NodeProposed(node=node, proposal=proposal))
+            failure = failure or Failure(kind="invalid", message=str(error))
+        # A value carries over unless the new code changes its range or default.
+        kept = {name: value for name, value in given.params.items() if given.space.get(name) in (None, space.get(name))}
+        params = complete_params(space, kept)
+        digest = digest_of(candidate.code, params)
+        if node.request.author == "model" and not candidate.failure and digest in run.tree.digests:
+            message = f"the same code as node {run.tree.digests[digest]}, so it was not run again"
+            failure = Failure(kind="duplicate", message=message)
+        proposal = given.model_copy(update={"space": space, "params": params, "digest": digest})
+        run.record(events.NodeProposed(node=node.id, proposal=proposal))
         if failure:
-            run.record(events.NodeFinished(node=node, status="failed", failure=failure))
+            run.record(events.NodeFinished(node=node.id, status="failed", failure=failure))
         else:
-            self._evaluator.advance(node)
+            self._evaluation.advance(node.id)
 
-    def _on_complete(self, node: Node) -> None:
-        if self._run.tree.best == node:
-            write_winner(self._run, node)
-        self._blender.admit(node)
+    def _start_reviews(self) -> None:
+        tree, reviewer = self._run.tree, self._crew.reviewer
+        if reviewer is None or tree.model_stop:
+            return
+        for node in [node for node in self._unreviewed if tree.nodes[node].status != "pending"]:
+            self._unreviewed.remove(node)
+            self._reviewing.add(node)
+            review = in_background(reviewer.review, tree.nodes[node], tree)
+            self._run.inbox.when_done(review, partial(self._on_reviewed, node))
 
-    def _close(self) -> None:
-        run, tree = self._run, self._run.tree
-        self._abandon_work()
-        begun = [node for node in map(tree.nodes.__getitem__, sorted(tree.pending)) if node.folds]
-        if pick_winner(run) is None and begun and run.task.has_test:
-            furthest = max(begun, key=lambda node: len(node.folds))
-            run.record(events.NodeFinished(node=furthest.id, status="partial", verdict="the run stopped"))
-        cut_short = [node for node in tree.pending if tree.nodes[node].step == "blend"]
-        if cut_short or (self._blender.is_due and tree.finished < (tree.limits.nodes or float("inf"))):
-            self._blender.add_node(min(cut_short, default=len(tree.nodes)))
-        if tree.best and tree.best.proposal:
-            self._refit(tree.best.proposal.weights or {tree.best.id: 1.0})
+    def _on_reviewed(self, node: int, review: Future[str]) -> None:
+        self._reviewing.discard(node)
+        try:
+            self._run.record(events.NodeReviewed(node=node, review=review.result()))
+        except ModelUnavailable as error:
+            self._stop_model(error)
 
-    def _refit(self, weights: dict[int, float]) -> None:
-        for priority, node in enumerate(self._schedule.to_refit(weights)):
-            if self._schedule.refit_seconds(node) * 0.7 < self._schedule.job_seconds_left and not self._stop.is_set():
-                self._evaluator.refit(node, priority)
-        while self._evaluator.jobs and self._schedule.job_seconds_left > 0 and not self._stop.is_set():
-            self._wait()
+    def _stop_model(self, error: ModelUnavailable) -> None:
+        if self._run.tree.model_stop is None:
+            self._run.record(error.event)
 
     def _abandon_work(self) -> None:
         """Unfinished nodes stay pending in the journal, for a resume."""
         self._writing.clear()
-        self._writers.shutdown(wait=False, cancel_futures=True)
-        self._evaluator.cancel()
+        self._evaluation.cancel()

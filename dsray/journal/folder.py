@@ -8,11 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from dsray.core.files import write_durably
+from dsray.core.node import Node
 
 
 class Predictions(NamedTuple):
     held: np.ndarray
     test: np.ndarray
+
+
+def stage_name(fold: int | None) -> str:
+    return "refit" if fold is None else f"fold-{fold}"
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,13 @@ class RunFolder:
 
     @property
     def submission(self) -> Path:
-        return self.path / "submission.csv"
+        """A script's submission keeps its own file type."""
+        return next(self.path.glob("submission.*"), self.path / "submission.csv")
+
+    @property
+    def output(self) -> Path:
+        """For a script that leaves no submission, its code is the result."""
+        return self.submission if self.submission.exists() else self.best_solution
 
     @property
     def best_solution(self) -> Path:
@@ -46,6 +57,14 @@ class RunFolder:
         return self.path / "recipes"
 
     @property
+    def prompts(self) -> Path:
+        return self.path / "prompts"
+
+    @property
+    def research_log(self) -> Path:
+        return self.path / "research_log.md"
+
+    @property
     def mlflow_log(self) -> Path:
         return self.path / "mlflow.log"
 
@@ -58,15 +77,28 @@ class RunFolder:
     def read_code(self, node: int) -> str:
         return self.code(node).read_text(encoding="utf-8")
 
-    def log(self, node: int, fold: int | None) -> Path:
-        return self.node(node) / ("refit.log" if fold is None else f"fold-{fold}.log")
+    def exchange(self, node: int, call: int) -> Path:
+        return self.node(node) / f"call-{call}.json"
+
+    def save_job(self, node: int, stage: str, log: str, workspace: dict[str, bytes]) -> None:
+        """Keep what a job printed, and any of its scratch files."""
+        if log:
+            write_durably(self.node(node) / f"{stage}.log", log)
+        for name, content in workspace.items():
+            path = self.node(node) / f"{stage}-workspace" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
 
     def save_predictions(self, node: int, fold: int | None, predictions: Predictions) -> None:
         content = io.BytesIO()
         np.savez(content, held=predictions.held, test=predictions.test)
-        write_durably(self.log(node, fold).with_suffix(".npz"), content.getvalue())
+        write_durably(self.node(node) / f"{stage_name(fold)}.npz", content.getvalue())
+
+    def held_predictions(self, node: Node) -> np.ndarray:
+        """For the folds that the node ran, in order."""
+        return np.concatenate([self.predictions(node.id, fold, "held") for fold in sorted(node.folds)])
 
     def predictions(self, node: int, fold: int | None, part: str) -> np.ndarray:
         """One field of the saved `Predictions`."""
-        with np.load(self.log(node, fold).with_suffix(".npz"), allow_pickle=False) as stored:
+        with np.load(self.node(node) / f"{stage_name(fold)}.npz", allow_pickle=False) as stored:
             return np.asarray(stored[part])

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from importlib import resources
 from pathlib import Path
 
 import jinja2
@@ -10,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 
 from dsray.core.errors import DsrayError, did_you_mean
-from dsray.core.files import write_durably
+from dsray.core.files import bundled, read_texts
 from dsray.core.node import Failure, FailureKind
 from dsray.core.space import Param
 from dsray.operators.profile import Profile
@@ -42,11 +41,7 @@ class Recipe(Change):
 
 def gather_sources(names: Iterable[str]) -> dict[str, str]:
     """The text of each named recipe, built in or a file, and of the shared parts, whose names start with `_`."""
-    built_in = {
-        file.name: file.read_text(encoding="utf-8")
-        for file in (resources.files("dsray.strategies") / "recipes").iterdir()
-        if file.name.endswith(".j2")
-    }
+    built_in = read_texts(bundled("recipes"), ".j2")
     sources = {name: text for name, text in built_in.items() if name.startswith("_")}
     for name in names:
         path = Path(name).expanduser()
@@ -63,15 +58,6 @@ def gather_sources(names: Iterable[str]) -> dict[str, str]:
         if sources.setdefault(_file_name(name), text) != text:
             raise DsrayError(f"Two recipes are called {path.name}. Rename one.")
     return sources
-
-
-def save_sources(sources: Mapping[str, str], folder: Path) -> None:
-    for name, text in sources.items():
-        write_durably(folder / name, text)
-
-
-def load_sources(folder: Path) -> dict[str, str]:
-    return {file.name: file.read_text(encoding="utf-8") for file in folder.iterdir() if file.suffix in (".py", ".j2")}
 
 
 def _file_name(name: str) -> str:

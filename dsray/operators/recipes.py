@@ -24,7 +24,7 @@ class RecipeOperator:
         if parent is None:
             drafted = {tree.nodes[branch].request.idea for branch in tree.branches}
             return next((file for file in self._cookbook.recipes if file not in drafted), None)
-        if parent.proposal is None or parent.branch is None:
+        if parent.proposal is None or parent.branch is None or parent.by_model:
             return None
         state = _State.model_validate(parent.proposal.state)
         spent = {ancestor.request.idea for ancestor in tree.lineage(parent)}
@@ -64,6 +64,4 @@ def _alters(change: Change, settings: Mapping[str, JsonValue], params: Mapping[s
 
 def _rules_out(node: Node, parent: Node, tree: Tree) -> bool:
     """An improvement gets a second go, on a new parent, only if it helped the first time."""
-    if node.step != "improve" or node.parent is None:
-        return False
-    return node.parent == parent.id or tree.relative_loss(node) >= tree.relative_loss(tree.nodes[node.parent])
+    return node.step == "improve" and (node.parent == parent.id or not tree.helped(node))

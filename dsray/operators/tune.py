@@ -30,4 +30,4 @@ class WithTuning:
         assert before is not None
         values = ", ".join(f"{name}={value}" for name, value in params.items())
         changes = {"title": values, "plan": f"Run the code of node {node.parent} with {values}.", "params": params}
-        return Candidate(self._folder.read_code(node.parent), before.model_copy(update=changes | {"cost": 0.0}))
+        return Candidate(self._folder.read_code(node.parent), before.model_copy(update=changes))

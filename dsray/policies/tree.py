@@ -3,33 +3,41 @@
 import math
 import random
 
-from dsray.core.node import Node, Request, Step
+from dsray.core.node import Author, Node, Request, Step
 from dsray.core.options import Options
-from dsray.core.seams import Decision, Operator
+from dsray.core.seams import Decision, Operator, Room
 from dsray.core.tree import Tree
-from dsray.tuning.allocators import Allocator
+from dsray.tuning.allocators import Allocator, GreedyAllocator, make_allocator
+
+_LATE = 0.8  # the share of the budget after which `late_focus` backs only the best
 
 
 class TreePolicy:
-    def __init__(self, options: Options, operator: Operator, allocator: Allocator, workers: int) -> None:
-        self._options = options
-        self._operator = operator
-        self._allocator = allocator
-        self._workers = workers
+    """Plans the nodes of one author."""
 
-    def decide(self, tree: Tree, nodes_left: int | None) -> Decision:
+    def __init__(self, options: Options, author: Author, operator: Operator, workers: int) -> None:
+        self._options = options
+        self._author = author
+        self._operator = operator
+        self._allocator = make_allocator(options, author, workers)
+
+    def decide(self, tree: Tree, room: Room) -> Decision:
+        if not (room.for_model if self._author == "model" else room.for_builtin):
+            return "wait"
         dice = random.Random(f"{self._options.seed}:{len(tree.nodes)}")
         if dropped := self._allocator.drop(tree):
             return dropped
-        wanted = self._drafts_wanted(tree)
-        if len(tree.branches) < wanted and (draft := self._draft(tree, f"draft {len(tree.branches) + 1} of {wanted}")):
+        drafts = sum(tree.nodes[branch].request.author == self._author for branch in tree.branches)
+        if drafts < (wanted := self._drafts_wanted(tree)) and (
+            draft := self._draft(tree, f"draft {drafts + 1} of {wanted}")
+        ):
             return draft
-        if nodes_left is not None and len(tree.pending) >= max(2, nodes_left / 2):
+        if room.nodes_left is not None and len(tree.pending) >= max(2, room.nodes_left / 2):
             return "wait"  # the last nodes should build on results, not run beside them
         repair = self._debug(tree, dice) if self._options.debug_prob else None
         if repair and dice.random() < self._options.debug_prob:
             return repair
-        if request := self._grow(tree, dice) or repair:
+        if request := self._break_stall(tree) or self._grow(tree, dice) or repair:
             return request
         return "wait" if tree.pending else self._draft(tree, "no branch can be improved") or "done"
 
@@ -38,53 +46,92 @@ class TreePolicy:
         half = math.inf if tree.limits.nodes is None else max(2, tree.limits.nodes // 2)
         return int(min(self._options.num_drafts, half))
 
+    def _allocator_now(self, tree: Tree) -> Allocator:
+        late = self._options.late_focus and _share_spent(tree) > _LATE
+        return GreedyAllocator(why="late in the run") if late else self._allocator
+
     def _draft(self, tree: Tree, reason: str) -> Request | None:
         return self._request("draft", None, tree, reason)
 
     def _debug(self, tree: Tree, dice: random.Random) -> Request | None:
-        broken = sorted(tree.broken_leaves)
+        broken = [tree.nodes[node] for node in sorted(tree.broken_leaves)]
         dice.shuffle(broken)
-        for node in (tree.nodes[node] for node in broken):
-            if (
-                node.failure
-                and node.branch not in tree.dropped
-                and _repairs(node, tree) < self._options.max_debug_depth
-            ):
-                reason = f"node {node.id} failed: {node.failure.summary}"
-                if request := self._request("debug", node, tree, reason):
-                    return request
+        for node in broken:
+            open_to_repair = node.request.author == self._author and node.branch not in tree.dropped
+            if open_to_repair and (request := self._repair(node, tree)):
+                return request
+        return None
+
+    def _repair(self, node: Node, tree: Tree) -> Request | None:
+        depth = next(depth for depth, ancestor in enumerate(tree.lineage(node)) if ancestor.step != "debug")
+        if node.failure is None or depth >= self._options.max_debug_depth:
+            return None
+        return self._request("debug", node, tree, f"node {node.id} failed: {node.failure.summary}")
+
+    def _break_stall(self, tree: Tree) -> Request | None:
+        """When the model's last nodes brought nothing, have it merge two branches or rethink, in turn."""
+        options, leader = self._options, tree.leader
+        if self._author != "model" or leader is None:
+            return None
+        own = [node for node in tree.nodes if node.request.author == "model"]
+        responses = [node for node in own if node.step == "merge" or node.request.idea == "reflect"]
+        since = [node for node in own if node.id > max([leader.id, *(node.id for node in responses)])]
+        if (fruitless := idle_streak(since, tree)) < options.stall_after:
+            return None
+        reason = f"the last {fruitless} nodes brought nothing"
+        rivals = [best for branch in tree.branches if branch != leader.branch and (best := tree.best_of(branch))]
+        if options.merge and rivals and not (options.reflect and len(responses) % 2 == 0):
+            other = min(rivals, key=tree.relative_loss)
+            return Request(step="merge", parent=leader.id, other=other.id, author="model", reason=reason)
+        if options.reflect:
+            return Request(step="improve", parent=leader.id, author="model", idea="reflect", reason=reason)
         return None
 
     def _grow(self, tree: Tree, dice: random.Random) -> Request | None:
-        bests = {
-            branch: best for branch in tree.branches if branch not in tree.dropped and (best := tree.best_of(branch))
-        }
+        branches = [branch for branch in tree.branches if branch not in tree.dropped and tree.best_of(branch)]
         steps: list[Step] = ["improve", "tune"] if self._options.tune_prob else ["improve"]
         if dice.random() < self._options.tune_prob:
             steps.reverse()
-        while bests:
-            branch, reason = self._allocator.fund(tree, self._uncrowded(tree, list(bests)), dice.randrange(2**31))
-            parent = bests.pop(branch)
+        while branches:
+            branch, reason = self._allocator_now(tree).fund(tree, branches, dice.randrange(2**31))
+            branches.remove(branch)
             for step in steps:
-                if request := self._request(step, parent, tree, reason):
+                # A recipe can't change a model's code, so it goes on from the best that is its own.
+                only_own = step == "improve" and self._author == "builtin"
+                usable = (node for node in tree.branch(branch) if node.works and not (only_own and node.by_model))
+                parent = min(usable, key=tree.relative_loss, default=None)
+                if parent and (request := self._request(step, parent, tree, reason)):
                     return request
         return None
 
-    def _uncrowded(self, tree: Tree, branches: list[int]) -> list[int]:
-        """A sampler with no new results would send every free worker to the same branch."""
-        if self._options.allocator == "greedy":
-            return branches
-        most = max(2, math.ceil(self._workers * 0.6))
-        in_flight = [tree.nodes[node].branch for node in tree.pending]
-        return [branch for branch in branches if in_flight.count(branch) < most] or branches
-
     def _request(self, step: Step, parent: Node | None, tree: Tree, reason: str) -> Request | None:
-        idea = self._operator.idea(step, parent, tree)
-        return (
-            None if idea is None else Request(step=step, parent=parent.id if parent else None, idea=idea, reason=reason)
-        )
+        if (idea := self._operator.idea(step, parent, tree)) is None:
+            return None
+        author: Author = "builtin" if step == "tune" else self._author
+        return Request(step=step, parent=parent.id if parent else None, author=author, idea=idea, reason=reason)
 
 
-def _repairs(node: Node, tree: Tree) -> int:
-    """How many debug steps in a row led to this node."""
-    return next(depth for depth, ancestor in enumerate(tree.lineage(node)) if ancestor.step != "debug")
+class ChainPolicy(TreePolicy):
+    """DS-Agent's shape: one node at a time, each going on from the last."""
+
+    def decide(self, tree: Tree, room: Room) -> Decision:
+        logged = self._options.research_log and self._author == "model"
+        if tree.pending or (logged and tree.nodes and tree.nodes[-1].review is None):
+            return "wait"
+        if tree.nodes and (repair := self._repair(tree.nodes[-1], tree)):
+            return repair
+        latest = next((node for node in reversed(tree.nodes) if node.works and node.step != "blend"), None)
+        step = latest and self._request("improve", latest, tree, f"the chain goes on from node {latest.id}")
+        return step or self._draft(tree, "the chain starts") or "done"
+
+
+def idle_streak(nodes: list[Node], tree: Tree) -> int:
+    """How many of the last finished nodes in a row neither lead nor added to the blend."""
+    finished = [node for node in reversed(nodes) if node.status != "pending"]
+    return next((count for count, node in enumerate(finished) if node.gain > 0 or node is tree.leader), len(finished))
+
+
+def _share_spent(tree: Tree) -> float:
+    limits = tree.limits
+    pairs = ((tree.elapsed, limits.seconds), (len(tree.nodes), limits.nodes), (tree.cost, limits.dollars))
+    return max((spent / limit for spent, limit in pairs if limit), default=0.0)

@@ -18,6 +18,8 @@ _PLAIN_LINE_EVERY = 10.0
 _STOPPED = {
     "time": "The time is up",
     "max_nodes": "The node limit is reached",
+    "max_cost": "The cost limit is reached",
+    "model_error": "The model can't be used",
     "exhausted": "Nothing is left to try",
     "interrupted": "Interrupted",
     "error": "Stopped by an error",
@@ -56,9 +58,11 @@ class Terminal:
             case events.NodeFinished() if event.failure:
                 self.say(f"{at}failed    {tree.nodes[event.node].name}: {event.failure.summary}", "red")
             case events.NodeFinished() if event.score and tree.best and tree.best.id == event.node:
-                self.say(f"{at}new best  {tree.start.task.metric} {event.score.value:.5g}  {tree.best.name}", "green")
+                self.say(f"{at}new best  {_scored(tree, event.score.value)}  {tree.best.name}", "green")
             case events.BranchDropped():
                 self.say(f"{at}dropped   {tree.nodes[event.branch].name}. {event.reason}", "dim")
+            case events.ModelStopped() if event.reason == "model_error":
+                self.warn(event.message)
             case events.RunStopped():
                 self.close()
 
@@ -88,16 +92,23 @@ class Terminal:
             rows = (
                 "the holdout" if folds == 1 else f"{folds} folds" if scored == folds else f"{scored} of {folds} folds"
             )
+            source = f"on the hidden labels of {rows}" if tree.start.task.verified else "as the script printed it"
+            source = "from the grader" if tree.options["grader"] else source
             self.say(f"Winner      {winner.name}", "bold")
             for member, weight in winner.proposal.weights.items() if winner.proposal else ():
                 node = tree.nodes[member]
                 family = "" if node.parent is None else f"  (from {tree.nodes[node.branch or 0].name})"
                 self.say(f"            {weight:4.0%}  {node.name}{family}", "dim")
-            self.say(f"Score       {result['metric']} {result['score']:.5g}, on the hidden labels of {rows}", "bold")
-            self.say(f"Submission  {_short(folder.submission)}")
+            self.say(f"Score       {_scored(tree, result['score'])}, {source}", "bold")
+            if folder.submission.exists():
+                self.say(f"Submission  {_short(folder.submission)}")
             self.say(f"Code        {_short(folder.best_solution)}")
+        if result["calls"]:
+            self.say(f"Model       {_count(result['calls'], 'call')}, {_cost(tree)}")
         self.say(f"Review      mlflow ui --backend-store-uri {shlex.quote(mlflow_uri)}")
-        extra = "" if result["stop_reason"] == "interrupted" else " --time 5m"
+        extra = {"time": " --time 5m", "max_nodes": " --max-nodes 10", "max_cost": " --max-cost 1"}.get(
+            result["stop_reason"], ""
+        )
         if result["stop_reason"] != "exhausted":
             self.say(f"Go on       dsray resume {shlex.quote(_short(folder.path))}{extra}")
 
@@ -119,8 +130,20 @@ def _progress(tree: Tree, elapsed: float) -> str:
     )
     parts.append("starting workers" if tree.confined is None else f"{len(tree.pending)} in progress")
     if tree.best and tree.best.score:
-        parts.append(f"best {tree.start.task.metric} {tree.best.score.value:.5g}")
+        parts.append(f"best {_scored(tree, tree.best.score.value)}")
+    if tree.options["model"]:
+        parts.append(_cost(tree))
     return f"{format_duration(elapsed):>7}  {', '.join(parts)}"
+
+
+def _scored(tree: Tree, value: float) -> str:
+    return f"{tree.start.task.metric} {value:.5g}{'' if tree.start.task.verified else ' (unverified)'}"
+
+
+def _cost(tree: Tree) -> str:
+    if all(call.cost is not None for call in tree.calls if tree.stop or call.seconds is not None):
+        return f"${tree.cost:.4f}"
+    return f"${tree.cost:.4f} and some of unknown cost" if tree.cost else "cost unknown"
 
 
 def _count(number: int, noun: str) -> str:

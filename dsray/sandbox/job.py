@@ -14,12 +14,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dsray.core.jobs import Dataset
+from dsray.core.jobs import Dataset, FitJob, ScriptJob
 from dsray.core.predictions import InvalidPredictions, check_predictions
 from dsray.sandbox.context import Context
 from dsray.sandbox.landlock import confine
 from dsray.sandbox.namespaces import SHARED_MEMORY, enter_namespaces
 from dsray.sandbox.orders import JobFolder, Order
+from dsray.sandbox.script import ScriptFailed, run_script
 
 _LONGEST_ERROR = 6000
 
@@ -27,11 +28,14 @@ _LONGEST_ERROR = 6000
 def run_job(folder: JobFolder, namespaces: bool) -> NoReturn:
     order: Order = pickle.loads(folder.order.read_bytes())
     dataset: Dataset = pickle.loads(order.dataset.read_bytes())
-    with folder.predictions.open("wb") as predictions, folder.error.open("wb") as error_file:
+    with folder.output.open("wb") as output, folder.error.open("wb") as error_file:
         _isolate(order, folder.scratch, namespaces)
         own_id = os.getpid()
         try:
-            outcome = predictions, _predict(order, dataset, folder.scratch).tobytes()
+            if isinstance(order.job, ScriptJob):
+                outcome = output, run_script(order.job, folder.scratch)
+            else:
+                outcome = output, _predict(order, dataset, folder.scratch).tobytes()
         except BaseException as error:  # noqa: BLE001 - whatever a candidate raises is its node's result
             outcome = error_file, _describe(error, folder.scratch).encode(errors="replace")
         if os.getpid() == own_id:  # and not a fork that the candidate let return
@@ -56,6 +60,7 @@ def _isolate(order: Order, scratch: Path, namespaces: bool) -> None:
 
 def _predict(order: Order, dataset: Dataset, scratch: Path) -> np.ndarray:
     job = order.job
+    assert isinstance(job, FitJob)
     random.seed(job.seed)
     np.random.seed(job.seed)
     context = Context(
@@ -97,6 +102,8 @@ def _load(code: str, scratch: Path) -> Any:
 def _describe(error: BaseException, scratch: Path) -> str:
     if isinstance(error, InvalidPredictions):
         return f"invalid\n{error}"
+    if isinstance(error, ScriptFailed):
+        return f"error\n{error}"
     report = traceback.TracebackException.from_exception(error)
     report.stack[:] = [frame for frame in report.stack if frame.filename != __file__]
     text = "".join(report.format()).replace(f"{scratch}/", "")

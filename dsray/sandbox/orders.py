@@ -14,6 +14,8 @@ class WorkerSettings:
     log_size: int
     network: bool
     fresh_interpreter: bool
+    keep_workspace: bool
+    keep_workspace_on_failure: bool
     hidden: tuple[Path, ...]  # never readable, even where they lie among the installed software
 
 
@@ -37,8 +39,8 @@ class JobFolder:
         return self.path / "order.pickle"
 
     @property
-    def predictions(self) -> Path:
-        return self.path / "predictions"
+    def output(self) -> Path:
+        return self.path / "output"
 
     @property
     def error(self) -> Path:

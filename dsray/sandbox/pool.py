@@ -28,7 +28,9 @@ _ATTEMPTS = 3  # a job that loses its worker this often is the likely cause
 class RayPool:
     """Jobs may be submitted at once. They start when Ray and their worker are up."""
 
-    def __init__(self, cluster: LocalRay, dataset: Dataset, options: SandboxOptions, hidden: tuple[Path, ...]) -> None:
+    def __init__(
+        self, cluster: LocalRay, dataset: Dataset | None, options: SandboxOptions, hidden: tuple[Path, ...]
+    ) -> None:
         self.ready: Future[WorkersReady] = Future()
         shares = cluster.shares
         self.workers = shares.workers
@@ -41,6 +43,8 @@ class RayPool:
             log_size=int(options.log_size),
             network=options.network,
             fresh_interpreter=options.fresh_interpreter,
+            keep_workspace=options.keep_workspace,
+            keep_workspace_on_failure=options.keep_workspace_on_failure,
             hidden=hidden,
         )
         self._queue: queue.PriorityQueue[tuple[int, int, Job, Future[JobResult]]] = queue.PriorityQueue()
@@ -128,13 +132,12 @@ class RayPool:
         import ray
 
         started = time.monotonic()
-        most_bytes = 8 * (len(job.held_rows) + len(self._dataset.test)) * max(1, self._dataset.classes) + 8
         for _ in range(_ATTEMPTS):
             seconds_left = min(job.time_limit, (job.finish_by or float("inf")) - time.monotonic())
             try:
                 with self._open():
                     actor = self._running[job] = self._actors[worker]
-                    answer = actor.run.remote(job, seconds_left, most_bytes).future()
+                    answer = actor.run.remote(job, seconds_left).future()
                 result: JobResult = answer.result()
                 return result
             except (ray.exceptions.RayActorError, ConnectionError):

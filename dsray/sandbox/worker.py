@@ -9,6 +9,7 @@ import select
 import shutil
 import signal
 import socket
+import stat
 import subprocess
 import sys
 import tempfile
@@ -20,10 +21,10 @@ from typing import TYPE_CHECKING, Any
 
 import psutil
 
-from dsray.core.jobs import Job, JobResult
+from dsray.core.jobs import Job, JobResult, ScriptJob
 from dsray.sandbox.bounded_log import BoundedLog
 from dsray.sandbox.environment import bare_environment
-from dsray.sandbox.landlock import landlock_works, readable_paths
+from dsray.sandbox.landlock import landlock_works, readable_paths, without
 from dsray.sandbox.orders import JobFolder, Order, WorkerSettings
 from dsray.sandbox.reaper import adopt_orphans, kill_descendants
 from dsray.sandbox.warm import KILL, READY
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 _WATCH_EVERY = 0.1
 _LONGEST_ERROR = 32_000
+_MOST_KEPT_BYTES, _MOST_KEPT_FILES = 50_000_000, 1000
 
 
 class Worker:
@@ -68,20 +70,22 @@ class Worker:
     def confined(self) -> bool:
         return self._readable is not None
 
-    def run(self, job: Job, seconds_left: float, most_bytes: int) -> JobResult:
+    def run(self, job: Job, seconds_left: float) -> JobResult:
         """Raises ConnectionError if the warm process is gone, which is not the candidate's fault."""
         with self._running:
             started = time.monotonic()
             folder = JobFolder(self._workspace / job.name)
             folder.scratch.mkdir(parents=True, exist_ok=True)  # an attempt whose worker died may have left checkpoints
-            order = Order(job, self._settings, self._dataset, started + seconds_left, self._readable)
+            order = Order(job, self._settings, self._dataset, started + seconds_left, self._readable_for(job))
             folder.order.write_bytes(pickle.dumps(order))
             log = BoundedLog(self._settings.log_size)
             status, failure = self._supervise(job, folder, log)
-            predictions = _read(folder.predictions, most_bytes)
-            failure = failure or _reported_failure(folder) or _crash(status, predictions)
+            output = _read(folder.output, job.most_bytes + 1)
+            failure = failure or _reported_failure(folder) or _crash(status, output)
+            keep = self._settings.keep_workspace or (failure and self._settings.keep_workspace_on_failure)
+            files = _scratch_files(folder.scratch) if keep else {}
             shutil.rmtree(folder.path, ignore_errors=True)
-            return JobResult(time.monotonic() - started, str(log), b"" if failure else predictions, failure)
+            return JobResult(time.monotonic() - started, str(log), b"" if failure else output, failure, workspace=files)
 
     def cancel(self, name: str) -> None:
         self._cancelled.append(name)
@@ -91,6 +95,11 @@ class Worker:
         with self._running:
             self._socket.close()
             shutil.rmtree(self._workspace, ignore_errors=True)
+
+    def _readable_for(self, job: Job) -> list[Path] | None:
+        if self._readable is None or not isinstance(job, ScriptJob):
+            return self._readable
+        return self._readable + [path for given in job.inputs for path in without(given, self._settings.hidden)]
 
     def _supervise(self, job: Job, folder: JobFolder, log: BoundedLog) -> tuple[int, tuple[FailureKind, str] | None]:
         output, theirs = os.pipe()
@@ -140,15 +149,32 @@ def _read(path: Path, most_bytes: int) -> bytes:
     return b""
 
 
+def _scratch_files(scratch: Path) -> dict[str, bytes]:
+    """Plain files only: a link could point at something that the job was not allowed to read."""
+    files: dict[str, bytes] = {}
+    room = _MOST_KEPT_BYTES
+    for folder, subfolders, names in os.walk(scratch):
+        subfolders[:] = [name for name in subfolders if name not in ("__pycache__", ".cache")]
+        for path in (Path(folder, name) for name in names):
+            with contextlib.suppress(OSError):
+                status = path.lstat()
+                if stat.S_ISREG(status.st_mode) and status.st_size <= room and path != scratch / "solution.py":
+                    files[str(path.relative_to(scratch))] = path.read_bytes()
+                    room -= status.st_size
+            if len(files) >= _MOST_KEPT_FILES:
+                return files
+    return files
+
+
 def _reported_failure(folder: JobFolder) -> tuple[FailureKind, str] | None:
     kind, _, message = _read(folder.error, _LONGEST_ERROR).decode(errors="replace").partition("\n")
     kinds: dict[str, FailureKind] = {"invalid": "invalid", "memory": "memory"}
     return (kinds.get(kind, "error"), message) if kind else None
 
 
-def _crash(status: int, predictions: bytes) -> tuple[FailureKind, str] | None:
+def _crash(status: int, output: bytes) -> tuple[FailureKind, str] | None:
     if status < 0:
         return "crash", f"the job was ended by signal {-status} ({signal.strsignal(-status)})"
-    if status > 0 or not predictions:
-        return "crash", f"the job exited with status {status} before it gave predictions"
+    if status > 0 or not output:
+        return "crash", f"the job exited with status {status} before it gave a result"
     return None

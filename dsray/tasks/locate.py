@@ -23,6 +23,10 @@ _ROLES = {
 }
 
 
+class NoTable(DsrayError):
+    """The source holds no training table, so it can only be solved by free scripts."""
+
+
 @dataclass(frozen=True)
 class TaskFiles:
     train: Path
@@ -37,10 +41,12 @@ def locate(source: Path, options: TaskOptions) -> Iterator[TaskFiles]:
     if not source.exists():
         raise DsrayError(f"{source} does not exist. Give a competition folder, a zip or a table.")
     if source.is_dir():
-        yield _in_folder(_public_part(source), options)
+        yield _in_folder(public_part(source), options)
+    elif source.suffix.lower() == ".md":
+        raise NoTable(f"{source.name} is a description with no table.")
     elif source.suffix.lower() == ".zip":
         with tempfile.TemporaryDirectory(prefix="dsray-") as folder:
-            yield _in_folder(_public_part(_unpack(source, Path(folder, source.name))), options)
+            yield _in_folder(public_part(unpack(source, Path(folder, source.name))), options)
     else:
         named = {role: named_file(role, source.parent, options) for role in _ROLES}
         yield TaskFiles(named["train"] or source, named["test"], named["sample"])
@@ -56,22 +62,25 @@ def named_file(role: str, folder: Path, options: TaskOptions) -> Path | None:
     raise DsrayError(f"The {role} file {name} does not exist. Check the path given to --{role}.")
 
 
-def _public_part(folder: Path) -> Path:
-    inside = {path.name.lower(): path for path in folder.iterdir() if _is_visible(path.name)}
+def public_part(folder: Path) -> Path:
+    inside = {path.name.lower(): path for path in folder.iterdir() if is_visible(path.name)}
     for name in ("prepared", "public"):
         if name in inside and inside[name].is_dir() and not _matching("train", _tables(folder)):
-            return _public_part(inside[name])
+            return public_part(inside[name])
     folders = [path for path in inside.values() if path.is_dir() and path.name != "runs"]
     holders = [path for path in folders if _matching("train", _tables(path))] or folders
-    return _public_part(holders[0]) if len(holders) == 1 and not _tables(folder) else folder
+    wrapper = not _tables(folder) and (
+        not description_in(folder) or any(_matching("train", _tables(p)) for p in holders)
+    )
+    return public_part(holders[0]) if len(holders) == 1 and wrapper else folder
 
 
-def _is_visible(name: str) -> bool:
+def is_visible(name: str) -> bool:
     return name.lower() not in ("private", "__macosx") and not name.startswith(".")
 
 
 def _tables(folder: Path) -> list[Path]:
-    files = (path for path in folder.iterdir() if _TABLE.search(path.name) and _is_visible(path.name))
+    files = (path for path in folder.iterdir() if _TABLE.search(path.name) and is_visible(path.name))
     return sorted(path for path in files if path.is_file() and "description" not in _stem(path) != "readme")
 
 
@@ -99,25 +108,28 @@ def _in_folder(folder: Path, options: TaskOptions) -> TaskFiles:
             tables = [path for path in tables if _stem(path) != _stem(matches[0])]
     if found["train"] is None and len(tables) != 1:
         seen = f"among {some_of(path.name for path in tables)}" if tables else "(CSV, TSV or Parquet)"
-        raise DsrayError(f"Found no training table in {folder.name or folder} {seen}. Name it with --train.")
+        raise NoTable(f"Found no training table in {folder.name or folder} {seen}. Name it with --train.")
+    return TaskFiles(found["train"] or tables[0], found["test"], found["sample"], description_in(folder))
+
+
+def description_in(folder: Path) -> Path | None:
     by_name = {path.name.lower(): path for path in folder.iterdir() if path.is_file()}
-    description = next((by_name[name] for name in _DESCRIPTIONS if name in by_name), None)
-    return TaskFiles(found["train"] or tables[0], found["test"], found["sample"], description)
+    return next((by_name[name] for name in _DESCRIPTIONS if name in by_name), None)
 
 
-def _unpack(archive: Path, folder: Path) -> Path:
+def unpack(archive: Path, folder: Path, everything: bool = False) -> Path:
     try:
         with zipfile.ZipFile(archive) as content:
-            wanted = [member for member in content.infolist() if _is_wanted(PurePosixPath(member.filename))]
+            wanted = [member for member in content.infolist() if _is_wanted(PurePosixPath(member.filename), everything)]
             if sum(member.file_size for member in wanted) > MOST_UNPACKED_BYTES:
                 raise DsrayError(f"{archive.name} unpacks to over {MOST_UNPACKED_BYTES // 10**9} GB. Unpack it first.")
-            folder.mkdir()
+            folder.mkdir(parents=True, exist_ok=True)
             content.extractall(folder, wanted)
     except (zipfile.BadZipFile, RuntimeError) as error:
         raise DsrayError(f"{archive.name} can't be unpacked: {error}. Unpack it yourself, or fetch it again.") from None
     return folder
 
 
-def _is_wanted(member: PurePosixPath) -> bool:
-    readable = _TABLE.search(member.name) or member.name.lower() in _DESCRIPTIONS
-    return bool(readable) and all(map(_is_visible, member.parts))
+def _is_wanted(member: PurePosixPath, everything: bool) -> bool:
+    readable = everything or _TABLE.search(member.name) or member.name.lower() in _DESCRIPTIONS
+    return bool(readable) and all(map(is_visible, member.parts))

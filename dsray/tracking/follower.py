@@ -9,20 +9,15 @@ import subprocess
 import sys
 import threading
 import time
-from urllib.parse import urlsplit
 
 from dsray.journal.folder import RunFolder
 
 _BRIEF = 1.5
+_SETTINGS = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ENABLE_ASYNC_TRACE_LOGGING": "false"}
 
 
 def tracking_uri(folder: RunFolder) -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{folder.path.parent / 'mlflow.db'}"
-
-
-def without_password(uri: str) -> str:
-    credentials = urlsplit(uri).netloc.rpartition("@")[0]
-    return uri.replace(f"{credentials}@", "", 1) if credentials else uri
 
 
 class Follower:
@@ -31,7 +26,7 @@ class Follower:
         with folder.mlflow_log.open("ab") as log:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "dsray.tracking.follow", folder.path],
-                env=os.environ | {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_TRACKING_URI": tracking_uri(folder)},
+                env=os.environ | _SETTINGS | {"MLFLOW_TRACKING_URI": tracking_uri(folder)},
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

@@ -1,6 +1,5 @@
 """Writes a tree into MLflow: one parent run, and a child run for each finished node. Repeating it is harmless."""
 
-import fcntl
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,11 +8,14 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag, ViewType
 from mlflow.entities import Run as MlflowRun
 
-from dsray.core.node import Node
+from dsray.core.files import locked
+from dsray.core.node import Call, Node
 from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
+from dsray.tracking.traces import traced_calls, write_trace
 
 _RUN_TAG, _NODE_TAG, _PARENT_TAG = "dsray.run_id", "dsray.node", "mlflow.parentRunId"
+_REVISION_TAG = "dsray.revision"
 _LONGEST_VALUE = 5000
 _MOST_PARAMS = 90
 
@@ -24,16 +26,17 @@ class Mirror:
         self._tree = tree
         self._client, self._experiment = _open_store(folder)
         self._children: dict[int, str] = {}
-        self._written: set[int] = set()
+        self._written: dict[int, str] = {}  # the `_revision` of each node that MLflow has
         self._winners: set[int] = set()
         self._parent = ""
+        self._score_key = "score" if tree.start.task.verified else "unverified_score"
         for run in self._existing_runs():
             if _NODE_TAG not in run.data.tags:
                 self._parent = run.info.run_id
                 continue
             self._children[node := int(run.data.tags[_NODE_TAG])] = run.info.run_id
             if run.info.status != "RUNNING":
-                self._written.add(node)
+                self._written[node] = run.data.tags.get(_REVISION_TAG, "")
             if "winner" in run.data.tags:
                 self._winners.add(node)
         self._open_parent()
@@ -41,9 +44,9 @@ class Mirror:
     def sync(self, last: bool) -> Iterator[None]:
         """Yields after each node, as a sign of progress."""
         for node in self._tree.nodes:
-            if node.status != "pending" and node.id not in self._written:
+            if node.status != "pending" and self._written.get(node.id) != _revision(node):
                 self._write_node(node)
-                self._written.add(node.id)
+                self._written[node.id] = _revision(node)
                 yield
         if last:
             self._close_parent()
@@ -66,13 +69,24 @@ class Mirror:
         self._log(self._parent, self._tree.started, params=options | task | {"strategy": start.strategy})
 
     def _write_node(self, node: Node) -> None:
-        if node.id not in self._children:
+        traced: set[int] = set()
+        if node.id in self._children:
+            traced = traced_calls(self._client, self._experiment, self._children[node.id])
+        else:
             tags = {_PARENT_TAG: self._parent, _NODE_TAG: str(node.id)}
             self._children[node.id] = self._create(node.name, node.started, tags)
-        run_id, ended = self._children[node.id], node.ended or node.started
+        run_id = self._children[node.id]
+        # A review comes later, and its cost must be the latest point.
+        ended = max([node.ended or 0, *(call.sent + (call.seconds or 0) for call in node.calls.values())])
         metrics = {"cost": node.cost, "seconds": node.seconds}
+        for call in _ended_calls(node):
+            if call.number not in traced:
+                write_trace(self._client, self._experiment, run_id, self._folder, node, call)
+        if node.calls:
+            metrics["input_tokens"] = sum(call.input_tokens for call in node.calls.values())
+            metrics["output_tokens"] = sum(call.output_tokens for call in node.calls.values())
         if node.score:
-            metrics["score"] = node.score.value
+            metrics[self._score_key] = node.score.value
         elif node.works:
             metrics["partial_score"] = sum(fold.value for fold in node.folds.values()) / len(node.folds)
         place = {"operator": node.step, "parent": node.parent, "branch": node.branch}
@@ -83,6 +97,11 @@ class Mirror:
             "mlflow.note.content": node.proposal and node.proposal.plan,
             "error": node.failure and node.failure.summary,
             "verdict": node.verdict,
+            "review": node.review,
+            "author": node.request.author,
+            "verified": _flag(self._tree.start.task.verified),
+            "cost_complete": _flag(all(call.cost is not None for call in node.calls.values())),
+            _REVISION_TAG: _revision(node),
         }
         self._log(
             run_id,
@@ -101,16 +120,17 @@ class Mirror:
         for former in self._winners - {winner.id if winner else None}:
             self._client.delete_tag(self._children[former], "winner")
         metrics = {"cost": tree.cost, "nodes": float(tree.finished), "seconds": tree.elapsed}
-        tags = {"stop_reason": stop.reason if stop else "killed", "confined": str(bool(tree.confined)).lower()}
+        tags = {"stop_reason": stop.reason if stop else "killed", "confined": _flag(tree.confined)}
+        tags |= {"verified": _flag(tree.start.task.verified), "cost_complete": _flag(tree.cost_complete)}
         if winner:
             self._client.set_tag(self._children[winner.id], "winner", "true")
-            metrics |= {"score": winner.score.value} if winner.score else {}
+            metrics |= {self._score_key: winner.score.value} if winner.score else {}
             tags["winning_node"] = winner.name
         # Stamped from the journal, so that a second sync writes the same points and not new ones.
         self._log(self._parent, tree.started + tree.elapsed, metrics, tags=tags)
         for file in filter(Path.exists, (self._folder.submission, self._folder.best_solution, self._folder.result)):
             self._client.log_artifact(self._parent, str(file))
-        ended_early = stop is None or stop.reason == "interrupted"
+        ended_early = stop is None or stop.reason in ("interrupted", "model_error")
         self._client.set_terminated(self._parent, "KILLED" if ended_early else "FINISHED" if winner else "FAILED")
 
     def _create(self, name: str, started: float, tags: dict[str, str]) -> str:
@@ -137,10 +157,7 @@ class Mirror:
 def _open_store(folder: RunFolder) -> tuple[MlflowClient, str]:
     uri, name = os.environ["MLFLOW_TRACKING_URI"], os.environ.get("MLFLOW_EXPERIMENT_NAME", "dsray")
     home = Path(uri.removeprefix("sqlite:///")).resolve().parent if uri.startswith("sqlite:///") else folder.path.parent
-    home.mkdir(parents=True, exist_ok=True)
-    lock = os.open(home, os.O_RDONLY)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # two runs that create one database at once break it
+    with locked(home):  # two runs that create one database at once break it
         client = MlflowClient(uri)
         if experiment := client.get_experiment_by_name(name):
             if experiment.lifecycle_stage != "active":  # a deleted experiment keeps its name, and takes no runs
@@ -148,8 +165,20 @@ def _open_store(folder: RunFolder) -> tuple[MlflowClient, str]:
             return client, experiment.experiment_id
         is_server = uri.startswith(("http", "databricks"))
         return client, client.create_experiment(name, None if is_server else (home / "mlflow-artifacts").as_uri())
-    finally:
-        os.close(lock)
+
+
+def _revision(node: Node) -> str:
+    """A finished node changes only when it is reviewed."""
+    return f"{len(_ended_calls(node))} calls{'' if node.review is None else ', reviewed'}"
+
+
+def _ended_calls(node: Node) -> list[Call]:
+    """Only the last can still be in flight. An earlier one with no end was cut off by a stop."""
+    return [call for call in node.calls.values() if call.seconds is not None or call.number < len(node.calls) - 1]
+
+
+def _flag(value: object) -> str:
+    return str(bool(value)).lower()
 
 
 def _as_key(name: str) -> str:

@@ -1,7 +1,10 @@
 """Decides which branch gets the next node, and which branches get no more."""
 
 import math
+import random
+from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean, median
 from typing import Protocol
 
 import optuna
@@ -9,11 +12,13 @@ from optuna.distributions import CategoricalDistribution
 from optuna.trial import create_trial
 
 from dsray.core.events import BranchDropped
+from dsray.core.node import Author, Node
 from dsray.core.options import SearchOptions
 from dsray.core.tree import Tree
 from dsray.tuning.studies import WORST, rebuild_study, recent, value_of
 
 _CLOSE_ENOUGH = 1.03  # a branch whose loss is within this factor of the leader's is never dropped
+_PER_DOUBLING = 0.005  # a node that costs twice as much must have a loss this much lower to rank the same
 
 
 class Allocator(Protocol):
@@ -23,34 +28,64 @@ class Allocator(Protocol):
     def drop(self, tree: Tree) -> BranchDropped | None: ...
 
 
-def make_allocator(options: SearchOptions) -> Allocator:
-    return OptunaAllocator(options.branch_patience) if options.allocator == "optuna" else GreedyAllocator()
+def make_allocator(options: SearchOptions, author: Author, workers: int) -> Allocator:
+    if options.allocator == "optuna":
+        return OptunaAllocator(options, author, workers)
+    return GreedyAllocator(options.greedy_prob) if options.allocator == "greedy" else BanditAllocator()
 
 
 class GreedyAllocator:
-    """AIDE's rule: always the branch that holds the best node."""
+    """AIDE's rule: the branch that holds the best node. AutoMind's takes another now and then."""
+
+    def __init__(self, chance: float = 1.0, why: str = "greedy") -> None:
+        self._chance = chance
+        self._why = why
 
     def fund(self, tree: Tree, branches: Sequence[int], seed: int) -> tuple[int, str]:
-        branch = min(branches, key=lambda branch: _standing(tree, branch))
-        return branch, f"greedy: branch {branch} has the best node that can still be improved"
+        best, *others = sorted(branches, key=lambda branch: _standing(tree, branch))
+        dice = random.Random(seed)
+        if others and dice.random() >= self._chance:
+            return (branch := dice.choice(others)), f"{self._why}: branch {branch} was drawn in place of the best"
+        return best, f"{self._why}: branch {best} has the best node that can still be improved"
 
     def drop(self, tree: Tree) -> BranchDropped | None:
         return None
 
 
+class BanditAllocator(GreedyAllocator):
+    """The selection rule of Monte Carlo tree search, UCT, applied to the branches."""
+
+    def fund(self, tree: Tree, branches: Sequence[int], seed: int) -> tuple[int, str]:
+        ranked = sorted((node for branch in branches for node in tree.branch(branch)), key=tree.relative_loss)
+        rewards: dict[int | None, list[float]] = {branch: [] for branch in branches}
+        for place, node in enumerate(ranked):  # a pending node ranks last, which spreads the workers out
+            rewards[node.branch].append(1 - place / len(ranked) if node.works else 0.0)
+        bounds = {b: fmean(rewards[b]) + 0.5 * math.sqrt(math.log(len(ranked)) / len(rewards[b])) for b in branches}
+        branch = max(branches, key=bounds.__getitem__)
+        return branch, f"UCT: branch {branch} has the highest upper bound, {bounds[branch]:.2f}"
+
+
 class OptunaAllocator:
     """A TPE sampler funds branches, and a median pruner stops them."""
 
-    def __init__(self, patience: int) -> None:
-        self._patience = patience
+    def __init__(self, options: SearchOptions, author: Author, workers: int) -> None:
+        self._options = options
+        self._author = author
+        self._workers = workers
 
     def fund(self, tree: Tree, branches: Sequence[int], seed: int) -> tuple[int, str]:
         """Each past node is a trial, whose one parameter is its branch and whose value is its relative loss."""
-        history = recent([node for node in tree.nodes if node.branch in branches], tree)
+        # A sampler with no new results would send every free worker to the same branch.
+        in_flight = Counter(tree.nodes[node].branch for node in tree.pending)
+        branches = [b for b in branches if in_flight[b] < max(2, math.ceil(self._workers * 0.6))] or branches
+        # That a model broke a branch's code says nothing of what recipes can do there.
+        nodes = [n for n in tree.nodes if n.branch in branches and (n.works or n.request.author == self._author)]
+        history = recent(nodes, tree)
         space = {"branch": CategoricalDistribution(branches)}
+        trials = zip(history, ({"branch": node.branch} for node in history), self._values(history, tree), strict=True)
         # With few candidates TPE follows where the good trials are. With many it chases the least tried branch.
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=1, n_ei_candidates=2)
-        study = rebuild_study(sampler, space, ((node, {"branch": node.branch}) for node in history), tree)
+        study = rebuild_study(sampler, space, trials)
         branch: int = study.ask(dict(space)).params["branch"]
         standing = _standing(tree, branch)
         rank = 1 + sum(_standing(tree, other) < standing for other in branches)
@@ -59,14 +94,34 @@ class OptunaAllocator:
             f"{len(branches)} open branches, has had {len(tree.branches[branch])} nodes, and {_gap(standing)}"
         )
 
+    def _values(self, nodes: list[Node], tree: Tree) -> list[float]:
+        values = [value_of(node, tree) for node in nodes]
+        if self._options.blend_reward:  # lowering the blend's loss is as good as beating the leader by as much
+            values = [
+                min(value, 1 - node.gain) if node.gain else value for node, value in zip(nodes, values, strict=True)
+            ]
+        if self._options.cost_aware:
+            spent = [self._spent(node, tree) for node in nodes]
+            usual = median(spent)
+            values = [
+                value + _PER_DOUBLING * math.log2(cost / usual) for value, cost in zip(values, spent, strict=True)
+            ]
+        return values
+
+    def _spent(self, node: Node, tree: Tree) -> float:
+        """Seconds and dollars in one unit: the share of the run's budget of each."""
+        seconds = node.seconds / ((tree.limits.seconds or max(tree.elapsed, 1)) * self._workers)
+        return seconds + (node.cost / tree.limits.dollars if tree.limits.dollars else 0) + 1e-9
+
     def drop(self, tree: Tree) -> BranchDropped | None:
         """Each branch is a trial, whose steps are its finished nodes and whose value is its best loss so far."""
         curves = {
-            branch: [value_of(node, tree) for node in tree.branch(branch) if node.status != "pending"]
+            branch: [value_of(node, tree) for node in tree.branch(branch) if self._counts(node)]
             for branch in tree.branches
         }
+        kept = {*tree.dropped, *(tree.nodes[node].branch for node in tree.blend_members if self._options.blend_reward)}
         for branch, curve in curves.items():
-            if branch in tree.dropped or len(curve) < self._patience or not _CLOSE_ENOUGH < min(curve) < WORST:
+            if branch in kept or len(curve) < self._options.branch_patience or not _CLOSE_ENOUGH < min(curve) < WORST:
                 continue
             step = len(curve)
             # Only rivals still in the race count, so the bar rises as the field thins.
@@ -78,6 +133,10 @@ class OptunaAllocator:
                 )
                 return BranchDropped(branch=branch, reason=reason)
         return None
+
+    def _counts(self, node: Node) -> bool:
+        """A model's failures don't use up a branch's patience: they are there to be repaired."""
+        return node.works or (node.status == "failed" and not node.by_model)
 
 
 def _is_pruned(value: float, rivals: list[float], step: int) -> bool:

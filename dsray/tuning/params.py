@@ -6,7 +6,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from dsray.core.node import Node
 from dsray.core.space import Dimension, Param, Space
 from dsray.core.tree import Tree
-from dsray.tuning.studies import rebuild_study, recent
+from dsray.tuning.studies import rebuild_study, recent, value_of
 
 _ATTEMPTS = 30
 
@@ -26,9 +26,11 @@ def suggest_params(parent: Node, tree: Tree, seed: int) -> dict[str, Param] | No
         if node.proposal and node.proposal.space == space
     }
     tried = [params[node] for node in params if _author(tree.nodes[node], tree) == _author(parent, tree)]
-    history = [(node, params[node.id]) for node in recent([tree.nodes[node] for node in params], tree)]
+    history = [
+        (node, params[node.id], value_of(node, tree)) for node in recent([tree.nodes[node] for node in params], tree)
+    ]
     distributions = _distributions(space)
-    study = rebuild_study(optuna.samplers.TPESampler(seed=seed, n_startup_trials=4), distributions, history, tree)
+    study = rebuild_study(optuna.samplers.TPESampler(seed=seed, n_startup_trials=4), distributions, history)
     for _ in range(_ATTEMPTS):
         suggestion = {name: _tidy(value, space[name]) for name, value in study.ask(distributions).params.items()}
         if suggestion not in tried:

@@ -24,14 +24,13 @@ def value_of(node: Node, tree: Tree) -> float:
 def rebuild_study(
     sampler: optuna.samplers.BaseSampler,
     space: Mapping[str, BaseDistribution],
-    history: Iterable[tuple[Node, dict[str, Any]]],
-    tree: Tree,
+    history: Iterable[tuple[Node, dict[str, Any], float]],
 ) -> optuna.Study:
-    """One trial for each node and its parameters. Pending nodes are running trials, which the sampler steers round."""
+    """A trial for each node, parameters and value. Pending nodes are running trials, which the sampler steers round."""
     study = optuna.create_study(direction="minimize", sampler=sampler)
-    for node, params in history:
+    for node, params, loss in history:
         pending = node.status == "pending"
-        state, value = (TrialState.RUNNING, None) if pending else (TrialState.COMPLETE, value_of(node, tree))
+        state, value = (TrialState.RUNNING, None) if pending else (TrialState.COMPLETE, loss)
         study.add_trial(create_trial(params=params, distributions=dict(space), state=state, value=value))
     return study
 

@@ -1,36 +1,27 @@
 """Divides the run's time between the search and the work that must follow it."""
 
 from dsray.core.node import Node
-from dsray.engine.blending import Blender
+from dsray.engine.evaluation import CLOSING_SECONDS
 from dsray.engine.run import Run
+from dsray.engine.tables.blending import Blender
+from dsray.tasks.task import Task
 
-_CLOSING_SECONDS = 0.8  # the last files, MLflow's last lines, and stopping Ray
 _REFIT_OVER_FOLD = 1.4  # more rows, and some slack
 _MOST_FOR_REFITS = 0.35
-_USUAL_JOB_LIMIT = 3600.0
 
 
 class Schedule:
-    def __init__(self, run: Run, blender: Blender, workers: int) -> None:
+    def __init__(self, run: Run, task: Task, blender: Blender, workers: int) -> None:
         self._run = run
+        self._task = task
         self._blender = blender
         self._workers = workers
         self._allowed = (run.tree.limits.seconds or 0.0) - run.tree.elapsed  # since this start or resume
 
     @property
-    def job_limit(self) -> float:
-        """Unless the user sets it, short enough that a candidate which hangs can't use up the run."""
-        if self._run.options.node_time:
-            return self._run.options.node_time
-        if (total := self._run.tree.limits.seconds) is None:
-            return _USUAL_JOB_LIMIT
-        rounds = -(-len(self._run.task.folds) // self._workers)
-        return max(10.0, total * 0.4 / rounds)
-
-    @property
     def job_seconds_left(self) -> float:
         """Until even refits must stop."""
-        return self._run.seconds_left - _CLOSING_SECONDS - len(self._run.task.layout.template) * 3e-6
+        return self._run.seconds_left - CLOSING_SECONDS - len(self._task.layout.template) * 3e-6
 
     @property
     def search_seconds_left(self) -> float:
@@ -41,7 +32,7 @@ class Schedule:
     def to_refit(self, weights: dict[int, float]) -> list[Node]:
         """Those of these nodes that would gain from training on all rows, the weightiest first."""
         run = self._run
-        if not (run.options.refit and run.task.leaves_rows_unused and run.task.has_test):
+        if not (run.options.refit and self._task.leaves_rows_unused and self._task.has_test):
             return []
         nodes = (run.tree.nodes[node] for node in sorted(weights, key=lambda node: -weights[node]))
         return [node for node in nodes if not node.refitted]

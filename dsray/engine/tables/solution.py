@@ -7,6 +7,7 @@ import jinja2
 
 from dsray.core.node import Node
 from dsray.engine.run import Run
+from dsray.tasks.task import Task
 
 
 def node_source(run: Run, node: Node) -> str:
@@ -22,7 +23,7 @@ def node_source(run: Run, node: Node) -> str:
     return f"{code.rstrip()}\n\n\n{note}\nSPACE = {literal}\n"
 
 
-def blend_source(run: Run, weights: dict[int, float]) -> str:
+def blend_source(run: Run, task: Task, weights: dict[int, float]) -> str:
     members = [
         {
             "name": " ".join(node.name.split()),
@@ -32,6 +33,6 @@ def blend_source(run: Run, weights: dict[int, float]) -> str:
         }
         for node in (run.tree.nodes[member] for member in weights)
     ]
-    text = (resources.files("dsray.engine") / "blend.py.j2").read_text(encoding="utf-8")
+    text = (resources.files("dsray.engine.tables") / "blend.py.j2").read_text(encoding="utf-8")
     template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
-    return str(template.render(members=members, problem=run.task.dataset.problem, metric=run.task.metric.name))
+    return str(template.render(members=members, problem=task.dataset.problem, metric=task.metric.name))

@@ -4,30 +4,38 @@ import time
 
 import numpy as np
 
-from dsray.core.events import FoldScored, NodeFinished, NodeProposed, NodeRequested
+from dsray.core.events import FoldScored, NodeBlended, NodeFinished, NodeProposed, NodeRequested
 from dsray.core.files import write_durably
 from dsray.core.node import Node, Proposal, Request
 from dsray.engine.run import Run
-from dsray.engine.solution import blend_source
+from dsray.engine.tables.solution import blend_source
 from dsray.journal.folder import Predictions
 from dsray.tasks.mixing import Mixer, mix
 from dsray.tasks.scoring import CROSS_FIT_PARTS, score
+from dsray.tasks.task import Task
 
 _RUNNERS_UP = 5  # the best nodes outside the running blend get one more chance at the end
 _TRIAL_WEIGHT = 0.15
+_NOISE = 0.001  # even a useless node lowers the loss of a blend that is fitted to the same rows
 
 
 class Blender:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, task: Task) -> None:
         self.weights: dict[int, float] = {}  # with blending off, just the leader
         self.closing_seconds = 0.0  # what `add_node` is likely to take
         self._run = run
+        self._task = task
         self._on_first_fold = np.empty(0)
+        self._loss = 0.0
         if run.tree.leader:
             self._refresh(self._contenders())
 
     def admit(self, node: Node) -> None:
+        before = self._loss
         self._refresh([*(self._run.tree.nodes[member] for member in self.weights), node])
+        if self._run.options.blend:
+            gain = 1 - self._loss / before if node.id in self.weights and self._loss < before else 0.0
+            self._run.record(NodeBlended(node=node.id, gain=gain * (gain > _NOISE), members=tuple(self.weights)))
 
     def would_gain(self, node: Node) -> bool:
         """Whether a little of this node makes the blend better on the first fold."""
@@ -35,7 +43,7 @@ class Blender:
         if not run.options.blend:
             return False
         members = [self._on_first_fold, run.folder.predictions(node.id, 0, "held")]
-        mixer = Mixer(run.task, run.task.folds[0].held, members)
+        mixer = Mixer(self._task, self._task.folds[0].held, members)
         return mixer.loss(np.array([1 - _TRIAL_WEIGHT, _TRIAL_WEIGHT])) < mixer.loss(np.array([1.0, 0.0]))
 
     @property
@@ -51,13 +59,13 @@ class Blender:
 
     def add_node(self, node_id: int) -> None:
         """`node_id` is new, or that of a blend which a kill left pending."""
-        run, task = self._run, self._run.task
+        run, task = self._run, self._task
         if node_id == len(run.tree.nodes):
             run.record(NodeRequested(node=node_id, request=Request(step="blend", reason="the search has ended")))
         started, contenders = time.monotonic(), self._contenders()
         mixer = self._fit(contenders)
         weights, held = self.weights, mixer.cross_fitted()
-        write_durably(run.folder.code(node_id), blend_source(run, weights))
+        write_durably(run.folder.code(node_id), blend_source(run, task, weights))
         shares = ", ".join(f"{weight:.0%} of node {member}" for member, weight in weights.items())
         plan = f"Average {shares}. The score is that of weights fitted on other rows."
         title = f"{len(weights)} of {len(contenders)} nodes"
@@ -86,12 +94,13 @@ class Blender:
             return
         self._fit(contenders)
         firsts = [run.folder.predictions(member, 0, "held") for member in self.weights]
-        self._on_first_fold = mix(run.task, firsts, list(self.weights.values()))
+        self._on_first_fold = mix(self._task, firsts, list(self.weights.values()))
         self.closing_seconds = min(time.monotonic() - started, 0.05 * run.elapsed) * (CROSS_FIT_PARTS + 1)
 
     def _fit(self, contenders: list[Node]) -> Mixer:
         run = self._run
-        mixer = Mixer(run.task, run.task.scored_rows, [run.held_predictions(node) for node in contenders])
-        pairs = sorted(zip(mixer.weights(), (node.id for node in contenders), strict=True), reverse=True)
+        mixer = Mixer(self._task, self._task.scored_rows, [run.folder.held_predictions(node) for node in contenders])
+        self._loss = mixer.loss(fitted := mixer.weights())
+        pairs = sorted(zip(fitted, (node.id for node in contenders), strict=True), reverse=True)
         self.weights = {member: float(weight) for weight, member in pairs if weight}
         return mixer

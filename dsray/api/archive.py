@@ -1,0 +1,35 @@
+"""What a run leaves for later ones: its research log, and its winner as a case."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from dsray.api.kit import Kit
+from dsray.core.files import write_durably
+from dsray.engine.run import Run
+from dsray.knowledge.cases import Case
+from dsray.operators.briefing import brief
+from dsray.operators.memory import log_entries, outcome
+
+
+def archive(run: Run, kit: Kit, result: Mapping[str, Any]) -> None:
+    tree, task = run.tree, run.tree.start.task
+    name = tree.start.run_id[:12]
+    log = "".join(f"- {entry}\n" for entry in log_entries(tree, None)) if run.options.research_log else ""
+    if log:
+        write_durably(run.folder.research_log, f"# Research log: {task.name}\n\n{log}")
+    if kit.cases and log:
+        kit.cases.add_log(name, run.folder.research_log.read_text(encoding="utf-8"))
+    if not (kit.cases and tree.leader):
+        return
+    briefing = kit.desk.briefing if kit.desk else brief(kit.task, task, run.options)
+    path = [node for node in reversed(list(tree.lineage(tree.leader))) if node.proposal]
+    steps = "".join(f"- {node.name}: {outcome(node, tree)}\n" for node in path[-12:])
+    text = (
+        f"# {task.name}\n\n{briefing.description[:800]}\n\n## What worked, by {task.metric}\n\n{steps}\n"
+        + (f"## Research log\n\n{log[-3000:]}\n" if log else "")
+        + f"## Code\n\n````python\n{run.folder.read_code(tree.leader.id)}````\n"
+    )
+    about = {field: result[field] for field in ("metric", "score", "verified")}
+    labels = sorted(briefing.labels)
+    case = Case(task=task.name, fingerprint=task.fingerprint, labels=labels, description=briefing.description, **about)
+    kit.cases.add(name, case, text)

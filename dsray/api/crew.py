@@ -1,0 +1,30 @@
+"""Chooses the policy and operators that a run's options call for."""
+
+from dsray.api.kit import Kit
+from dsray.core.node import Author
+from dsray.core.seams import Operator
+from dsray.engine.engine import Crew
+from dsray.engine.evaluation import Evaluation
+from dsray.engine.run import Run
+from dsray.operators.recipes import RecipeOperator
+from dsray.operators.tune import WithTuning
+from dsray.operators.writer import ModelOperator
+from dsray.policies.paired import PairedPolicy
+from dsray.policies.tree import ChainPolicy, TreePolicy
+from dsray.sandbox.shares import Shares
+
+
+def make_crew(run: Run, kit: Kit, evaluation: Evaluation, shares: Shares) -> Crew:
+    options, operators = run.options, dict[Author, Operator]()
+    shape = ChainPolicy if options.chain else TreePolicy
+    if kit.cookbook:
+        operators["builtin"] = WithTuning(RecipeOperator(kit.cookbook), run.folder, options.seed)
+    if kit.desk is None:
+        return Crew(shape(options, "builtin", operators["builtin"], shares.workers), operators)
+    limits = {"seconds": evaluation.job_limit, "threads": shares.threads, "memory": shares.memory}
+    writer = ModelOperator(kit.desk, options, run.folder, run.record, evaluation.trial, limits)
+    operators["model"] = WithTuning(writer, run.folder, options.seed) if kit.cookbook else writer
+    reviewer = writer if options.research_log else None
+    if options.recipes_first and kit.cookbook:
+        return Crew(PairedPolicy(options, operators["builtin"], writer, shares.workers), operators, reviewer)
+    return Crew(shape(options, "model", operators["model"], shares.workers), operators, reviewer, needs_model=True)

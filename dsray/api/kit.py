@@ -1,0 +1,69 @@
+"""All that a search works with. Making it finds a user's mistakes before any work starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dsray.core.errors import DsrayError
+from dsray.core.events import TaskSummary
+from dsray.core.files import read_texts, write_texts
+from dsray.core.options import Options
+from dsray.journal.folder import RunFolder
+from dsray.knowledge.cases import CaseFolder
+from dsray.knowledge.library import open_library
+from dsray.llm.model import Model
+from dsray.llm.prompts import Prompts, gather_prompts
+from dsray.operators.briefing import brief
+from dsray.operators.cookbook import Cookbook, gather_sources
+from dsray.operators.profile import profile_of
+from dsray.operators.writer import Desk
+from dsray.tasks.scripts import ScriptTask
+from dsray.tasks.task import Task
+
+SCRIPTS_NEED_A_MODEL = "Only a language model can write free scripts, so name one with --model."
+
+
+@dataclass(frozen=True)
+class Templates:
+    """A run stores these, so that a resume is not changed by later edits or upgrades."""
+
+    recipes: dict[str, str]
+    prompts: dict[str, str]
+
+    @classmethod
+    def gather(cls, options: Options) -> "Templates":
+        return cls(gather_sources(options.recipes), gather_prompts(options.prompts))
+
+    @classmethod
+    def load(cls, folder: RunFolder) -> "Templates":
+        return cls(read_texts(folder.recipes, ".py", ".j2"), read_texts(folder.prompts, ".j2"))
+
+    def save(self, folder: RunFolder) -> None:
+        write_texts(folder.recipes, self.recipes)
+        write_texts(folder.prompts, self.prompts)
+
+
+@dataclass(frozen=True)
+class Kit:
+    task: Task | ScriptTask
+    cookbook: Cookbook | None
+    desk: Desk | None
+    cases: CaseFolder | None
+
+
+def make_kit(
+    task: Task | ScriptTask, summary: TaskSummary, options: Options, templates: Templates, dollars: float | None
+) -> Kit:
+    """`dollars` is what may still be spent."""
+    cookbook = Cookbook(options.recipes, templates.recipes, profile_of(task)) if isinstance(task, Task) else None
+    cases = CaseFolder(Path(options.case_dir)) if options.case_dir else None
+    if options.model is None:
+        if cookbook is None:
+            raise DsrayError(SCRIPTS_NEED_A_MODEL)
+        return Kit(task, cookbook, None, cases)
+    prompts, model, briefing = Prompts(templates.prompts), Model(options, dollars), brief(task, summary, options)
+    library = open_library(options, briefing.labels, briefing.description, summary.fingerprint)
+    return Kit(task, cookbook, Desk(model, prompts, briefing, library), cases)
+
+
+def load_task(folder: RunFolder) -> Task | ScriptTask:
+    return (Task if (folder.task / "task.json").exists() else ScriptTask).load(folder.task)

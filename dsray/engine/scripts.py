@@ -1,0 +1,110 @@
+"""Evaluates free scripts: by the user's grader, or else by the number that each prints."""
+
+import math
+import re
+from concurrent.futures import Future
+from functools import partial
+from pathlib import Path
+
+from dsray.core.events import FoldScored, NodeFinished
+from dsray.core.files import write_durably
+from dsray.core.jobs import JobResult, ScriptJob
+from dsray.core.node import Failure, Node, Score
+from dsray.core.seams import Sandbox
+from dsray.engine.evaluation import Evaluation, failure_of
+from dsray.engine.inbox import in_background
+from dsray.engine.run import Run
+from dsray.tasks.scripts import ScriptTask, load_grader
+
+_MOST_BYTES = 10**9
+_PRINTED_SCORE = re.compile(r"(?im)\bscore\s*[:=]\s*(\S+?)[.,;]?\s*$|^\s*([-+]?[\d.]+(?:e[-+]?\d+)?)\s*\Z")
+
+
+class ScriptEvaluation(Evaluation):
+    """A run has one source of scores, so a printed score is never ranked against a graded one."""
+
+    def __init__(self, run: Run, sandbox: Sandbox, task: ScriptTask) -> None:
+        super().__init__(run, sandbox)
+        self._task = task
+        self._grader = load_grader(task.grader) if task.grader else None
+
+    def advance(self, node_id: int) -> None:
+        if folds := self._run.tree.nodes[node_id].folds:  # a kill came between its score and its end
+            self._finish(node_id, folds[0])
+            return
+        job = self._job(f"node-{node_id}", self._run.folder.read_code(node_id))
+        self._submit(node_id, "script", job, node_id, partial(self._receive, node_id, job))
+
+    def trial(self, code: str, finished: bool) -> Failure | None:
+        if finished:
+            return None  # there is no small sample of a script, so its real run is its check
+        return failure_of(self._sandbox.submit(self._job(f"trial-{next(self._trials)}", code), -1).result())
+
+    def publish(self) -> Node | None:
+        folder = self._run.folder
+        if winner := self._run.tree.best:
+            submission = self._submission(winner.id)
+            if submission:
+                write_durably(folder.path / submission.name, submission.read_bytes())
+            for stale in folder.path.glob("submission.*"):
+                if submission is None or stale.name != submission.name:
+                    stale.unlink()
+            write_durably(folder.best_solution, folder.read_code(winner.id))
+        return winner
+
+    def _job(self, name: str, code: str) -> ScriptJob:
+        return ScriptJob(
+            name=name, code=code, time_limit=self.job_limit, most_bytes=_MOST_BYTES, inputs=self._task.inputs
+        )
+
+    def _submission(self, node: int) -> Path | None:
+        return next(self._run.folder.node(node).glob("submission.*"), None)
+
+    def _receive(self, node: int, job: ScriptJob, result: JobResult) -> None:
+        name, _, content = result.output.partition(b"\n")
+        if failure := failure_of(result) or self._check_output(name, result):
+            self._fail(node, failure, result.seconds)
+            return
+        if name:
+            write_durably(self._run.folder.node(node) / name.decode(), content)
+        self.jobs[node, "grading"] = job  # still in flight, though on the driver
+        self._run.inbox.when_done(in_background(self._score, node, result.log), partial(self._on_scored, node, result))
+
+    def _check_output(self, name: bytes, result: JobResult) -> Failure | None:
+        if len(result.output) > _MOST_BYTES:
+            return Failure(kind="invalid", message=f"the submission is over the limit of {_MOST_BYTES // 10**9} GB")
+        if (name or self._grader) and not re.fullmatch(rb"submission(\.\w{1,10}){1,2}", name):
+            return Failure(kind="invalid", message="the script wrote no submission.csv (or submission.OTHER) to grade")
+        return None
+
+    def _score(self, node: int, log: str) -> float | Failure:
+        if self._grader is None:
+            printed = _PRINTED_SCORE.findall(log)
+            given: object = "".join(printed[-1]) if printed else None
+            complaint = "the script printed no line `SCORE: number` with a finite number"
+        else:
+            try:
+                given = self._grader(str(self._submission(node)))
+            except Exception as error:  # noqa: BLE001 - a grader rejects a submission by raising
+                return Failure(kind="invalid", message=f"the grader refused it: {type(error).__name__}: {error}"[:500])
+            complaint = f"the grader returned {given!r:.80}, not a finite number"
+        try:
+            value = float(given)  # type: ignore[arg-type]
+        except (TypeError, ValueError):
+            value = math.nan
+        return value if abs(value) < 1e100 else Failure(kind="invalid", message=complaint)
+
+    def _on_scored(self, node: int, result: JobResult, scored: Future[float | Failure]) -> None:
+        if self.jobs.pop((node, "grading"), None) is None:
+            return
+        if isinstance(value := scored.result(), Failure):
+            self._fail(node, value, result.seconds)
+            return
+        score = Score(value=value, loss=-value if self._task.direction == "maximize" else value)
+        self._run.record(FoldScored(node=node, fold=0, score=score, seconds=result.seconds, worker=result.worker))
+        self._finish(node, score)
+
+    def _finish(self, node: int, score: Score) -> None:
+        self._run.record(NodeFinished(node=node, status="complete", score=score))
+        if self._run.tree.best is self._run.tree.nodes[node]:
+            self.publish()

@@ -1,0 +1,1 @@
+"""Evaluates candidates on a table, against labels that they never see."""

@@ -1,0 +1,204 @@
+"""Takes a node that has code through its folds, and scores it. The labels never leave this side."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from dsray.core.events import FoldScored, NodeFinished, NodeRefitted, NodeSampled
+from dsray.core.jobs import FitJob, JobResult
+from dsray.core.node import Failure, Node
+from dsray.core.predictions import InvalidPredictions, check_predictions, stored_shape
+from dsray.core.seams import Sandbox
+from dsray.core.space import InvalidCandidate, Param, complete_params, read_space
+from dsray.core.splits import Fold
+from dsray.engine.evaluation import Evaluation, failure_of
+from dsray.engine.run import Run
+from dsray.engine.tables.blending import Blender
+from dsray.engine.tables.outputs import pick_winner, write_winner
+from dsray.engine.tables.schedule import Schedule
+from dsray.journal.folder import Predictions, stage_name
+from dsray.tasks.scoring import score
+from dsray.tasks.task import Task
+
+_SAMPLE_SHARE, _SMALLEST_SAMPLE = 0.1, 500
+_SAMPLE_TIME = 0.4  # of a job's limit. At a tenth of the rows, code that needs more can't finish a fold.
+_STAND_IN_FIT = """
+
+if "fit" not in globals():
+    def fit(X, y, context):
+        import numpy
+        return lambda rows: numpy.ones((len(rows), context.classes or 1))
+"""
+
+
+class TableEvaluation(Evaluation):
+    """A node runs its first fold alone, and gets the rest if it looks promising."""
+
+    def __init__(self, run: Run, sandbox: Sandbox, task: Task) -> None:
+        super().__init__(run, sandbox)
+        self._task = task
+        self._blender = Blender(run, task)
+        self._schedule = Schedule(run, task, self._blender, sandbox.workers)
+        self._sample = _sample_of(task)
+
+    @property
+    def search_seconds_left(self) -> float:
+        return self._schedule.search_seconds_left
+
+    def needs_last_node(self, in_flight: int) -> bool:
+        run = self._run
+        return run.options.blend and (run.tree.limits.nodes or 0) > 2 and (in_flight > 0 or self._blender.is_due)
+
+    def advance(self, node_id: int) -> None:
+        """A resumed node goes on from its scored folds."""
+        run, node = self._run, self._run.tree.nodes[node_id]
+        missing = [fold for fold in range(len(self._task.folds)) if fold not in node.folds]
+        if not missing:
+            self._complete(node)
+        elif any(key[0] == node.id for key in self.jobs):
+            return
+        elif self._needs_sample(node):
+            job = self._node_job(node, "sample", self._sample, self.job_limit * _SAMPLE_TIME)
+            self._submit(node.id, "sample", job, node.id, partial(self._on_sample, node.id, job))
+        elif run.options.race and len(node.folds) == 1 and (verdict := self._lost_race(node)):
+            run.record(NodeFinished(node=node.id, status="partial", verdict=verdict))
+        else:
+            for fold in [0] if run.options.race and not node.folds else missing:
+                job = self._node_job(node, stage_name(fold), self._task.folds[fold], self.job_limit, fold)
+                self._submit(node.id, stage_name(fold), job, node.id, partial(self._on_fold, node.id, fold, job))
+
+    def trial(self, code: str, finished: bool) -> Failure | None:
+        try:
+            params = complete_params(read_space(code), {})
+        except InvalidCandidate as error:
+            return Failure(kind="invalid", message=str(error))
+        whole = code if finished else code + _STAND_IN_FIT
+        job = self._job(f"trial-{next(self._trials)}", whole, params, self._sample, self.job_limit)
+        outcome = self._check(job, self._sandbox.submit(job, -1).result())
+        return outcome if isinstance(outcome, Failure) else None
+
+    def publish(self) -> Node | None:
+        if winner := pick_winner(self._run.tree, self._task):
+            write_winner(self._run, self._task, winner)
+        return winner
+
+    def close(self, wait: Callable[[], bool]) -> None:
+        run, tree = self._run, self._run.tree
+        begun = [tree.nodes[node] for node in sorted(tree.pending) if tree.nodes[node].folds]
+        if pick_winner(tree, self._task) is None and begun and self._task.has_test:
+            furthest = max(begun, key=lambda node: len(node.folds))
+            run.record(NodeFinished(node=furthest.id, status="partial", verdict="the run stopped"))
+        cut_short = [node for node in tree.pending if tree.nodes[node].step == "blend"]
+        if cut_short or (self._blender.is_due and tree.finished < (tree.limits.nodes or math.inf)):
+            self._blender.add_node(min(cut_short, default=len(tree.nodes)))
+        if tree.best and tree.best.proposal:
+            self._refit(tree.best.proposal.weights or {tree.best.id: 1.0})
+        while self.jobs and self._schedule.job_seconds_left > 0 and wait():
+            pass
+
+    def _complete(self, node: Node) -> None:
+        run = self._run
+        whole = score(self._task, self._task.scored_rows, run.folder.held_predictions(node))
+        run.record(NodeFinished(node=node.id, status="complete", score=whole))
+        if run.tree.best is run.tree.nodes[node.id]:
+            self.publish()
+        self._blender.admit(run.tree.nodes[node.id])
+
+    def _needs_sample(self, node: Node) -> bool:
+        """Only a model's new code is likely to break, and only on a large table is a sample much quicker."""
+        worthwhile = len(self._sample.train) * 5 <= len(self._task.folds[0].train)
+        untried = node.request.author == "model" and node.estimate is None and not node.folds
+        return self._run.options.sample_first and worthwhile and untried
+
+    def _lost_race(self, node: Node) -> str | None:
+        if (leader := self._run.tree.leader) is None:
+            return None
+        noise = 0.5 / math.sqrt(len(self._task.folds[0].held))
+        if node.folds[0].loss <= leader.folds[0].loss * (1 + noise) or self._blender.would_gain(node):
+            return None
+        return f"behind node {leader.id} on the first fold" + ", and no help to the blend" * self._run.options.blend
+
+    def _refit(self, weights: dict[int, float]) -> None:
+        everything = np.arange(len(self._task.labels))
+        for priority, node in enumerate(self._schedule.to_refit(weights)):
+            if self._schedule.refit_seconds(node) * 0.7 < self._schedule.job_seconds_left:
+                job = self._node_job(node, "refit", Fold(everything, everything[:0]), self.job_limit * 1.5)
+                self._submit(node.id, "refit", job, priority, partial(self._on_refit, node.id, job))
+
+    def _node_job(self, node: Node, stage: str, rows: Fold, limit: float, fold: int | None = None) -> FitJob:
+        assert node.proposal is not None
+        code = self._run.folder.read_code(node.id)
+        return self._job(f"node-{node.id}-{stage}", code, node.proposal.params, rows, limit, fold)
+
+    def _job(
+        self, name: str, code: str, params: dict[str, Param], rows: Fold, limit: float, fold: int | None = None
+    ) -> FitJob:
+        dataset = self._task.dataset
+        return FitJob(
+            name=name,
+            code=code,
+            params=params,
+            seed=(self._run.options.seed + (fold or 0)) % 2**31,  # the same for all nodes, so that luck cancels out
+            train_rows=rows.train,
+            labels=self._task.labels[rows.train],
+            held_rows=rows.held,
+            time_limit=limit,
+            most_bytes=8 * (len(rows.held) + len(dataset.test)) * max(1, dataset.classes),
+            # A refit that hurried would be worse than the model that was scored, so only folds are told to.
+            finish_by=None if fold is None else time.monotonic() + self.search_seconds_left,
+        )
+
+    def _on_sample(self, node: int, job: FitJob, result: JobResult) -> None:
+        estimate = result.seconds * len(self._task.folds[0].train) / len(job.train_rows)
+        if not isinstance(outcome := self._check(job, result), Failure):
+            self._run.record(NodeSampled(node=node, seconds=result.seconds, estimate=estimate))
+            self.advance(node)
+        elif outcome.kind == "timeout":
+            message = (
+                f"a sample of {len(job.train_rows):,} rows took over {result.seconds:.2g} s, so a fold would take "
+                f"over {estimate:.0f} s, against a limit of {self.job_limit:.3g} s"
+            )
+            self._fail(node, Failure(kind="timeout", message=message), result.seconds)
+        else:
+            self._fail(node, outcome, result.seconds)
+
+    def _on_fold(self, node: int, fold: int, job: FitJob, result: JobResult) -> None:
+        if isinstance(outcome := self._check(job, result), Failure):
+            self._fail(node, outcome, result.seconds)
+            return
+        self._run.folder.save_predictions(node, fold, outcome)
+        scored = score(self._task, job.held_rows, outcome.held)
+        self._run.record(FoldScored(node=node, fold=fold, score=scored, seconds=result.seconds, worker=result.worker))
+        self.advance(node)
+
+    def _on_refit(self, node: int, job: FitJob, result: JobResult) -> None:
+        """After a failed refit the scored models' predictions still stand."""
+        if not isinstance(outcome := self._check(job, result), Failure):
+            self._run.folder.save_predictions(node, None, outcome)
+            self._run.record(NodeRefitted(node=node, seconds=result.seconds))
+
+    def _check(self, job: FitJob, result: JobResult) -> Predictions | Failure:
+        """The job has checked its own output, but a candidate can tamper with that."""
+        if failure := failure_of(result):
+            return failure
+        dataset, held = self._task.dataset, len(job.held_rows)
+        shape = stored_shape(held + len(dataset.test), dataset.problem, dataset.classes)
+        if len(result.output) != 8 * math.prod(shape):
+            return Failure(kind="invalid", message=f"the job's output is damaged; expected an array of shape {shape}")
+        try:
+            values = np.frombuffer(result.output).reshape(shape)
+            values = check_predictions(values, shape[0], dataset.problem, dataset.classes)
+        except InvalidPredictions as error:
+            return Failure(kind="invalid", message=str(error))
+        return Predictions(values[:held], values[held:])
+
+
+def _sample_of(task: Task) -> Fold:
+    """Part of the first fold, with some rows of every class so that sound code doesn't fail on it."""
+    train, held = task.folds[0]
+    size = max(_SMALLEST_SAMPLE, int(len(train) * _SAMPLE_SHARE))
+    of_each_class = [train[task.labels[train] == label][-5:] for label in range(task.dataset.classes)]
+    return Fold(np.unique(np.concatenate([train[-size:], *of_each_class])), held[:_SMALLEST_SAMPLE])

@@ -1,0 +1,152 @@
+"""One model behind LiteLLM, and one attempt at a call. Nothing else imports LiteLLM."""
+
+import asyncio
+import functools
+import logging
+import os
+import threading
+import warnings
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any
+
+from dsray.core.errors import DsrayError
+from dsray.core.options import ModelOptions
+from dsray.llm.money import Price
+from dsray.llm.secrets import settings
+
+Messages = list[dict[str, str]]
+
+_MOST_OUTPUT_TOKENS = 32_768
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    cut: bool  # at the token limit
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+
+
+@functools.cache
+def _litellm() -> Any:
+    # Unless told, it fetches price lists from GitHub and loads any .env that it finds.
+    quiet = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_OFFLINE_MODE": "true", "LITELLM_MODE": "PRODUCTION"}
+    for name, value in quiet.items():
+        os.environ.setdefault(name, value)
+    import litellm
+
+    litellm.suppress_debug_info = True
+    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # its errors can quote a key, and dsray reports them
+    warnings.filterwarnings("ignore", "Pydantic serializer warnings")
+    return litellm
+
+
+@functools.cache
+def _event_loop() -> asyncio.AbstractEventLoop:
+    """Calls run as tasks, because only a task can be cut off at a deadline. LiteLLM's own timeout is per read."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="dsray-calls", daemon=True).start()
+    return loop
+
+
+class Endpoint:
+    """Making one checks that the model is known and has its key. Its public fields adapt to what the server refuses."""
+
+    def __init__(self, name: str, options: ModelOptions) -> None:
+        self.name = name
+        self._options = options
+        self._loop = _event_loop()  # here, because threads that raced to it would each get their own
+        self._route, self._provider = self._find_route()
+        self.key = self._find_key()
+        listed = self._listing()
+        self._stated_price = self._find_stated_price()
+        self.price = self._stated_price
+        if self.price is None and "input_cost_per_token" in listed and "output_cost_per_token" in listed:
+            self.price = Price(listed["input_cost_per_token"], listed["output_cost_per_token"])
+        self.most_tokens: int = listed.get("max_output_tokens") or max(_MOST_OUTPUT_TOKENS, options.max_tokens)
+        self.tokens = options.max_tokens
+        self.token_argument = "max_tokens"
+        self.temperature: float | None = options.temperature
+        self.prompt_scale = 1.0
+
+    def send(self, messages: Messages, tokens: int) -> Future[Reply]:
+        attempt = asyncio.wait_for(self._complete(messages, tokens), self._options.call_timeout)
+        return asyncio.run_coroutine_threadsafe(attempt, self._loop)
+
+    async def _complete(self, messages: Messages, tokens: int) -> Reply:
+        extra: dict[str, Any] = {self.token_argument: tokens}
+        if self._provider == "anthropic":  # others cache a repeated start unasked
+            extra["cache_control_injection_points"] = [{"location": "message", "role": "system"}]
+        response = await _litellm().acompletion(
+            model=self._route,
+            messages=[dict(message) for message in messages],
+            temperature=self.temperature,
+            api_base=self._options.api_base,
+            api_key=self.key,
+            timeout=self._options.call_timeout,
+            max_retries=0,
+            drop_params=True,
+            **extra,
+        )
+        text, cut = "", False
+        for choice in response.choices[:1]:
+            unasked_tools = "\n".join(call.function.arguments for call in choice.message.tool_calls or ())
+            text, cut = choice.message.content or unasked_tools, choice.finish_reason == "length"
+        usage = getattr(response, "usage", None)
+        used = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
+        if self.price is None or (not any(used) and self.price.of(1, 1)):
+            return Reply(text, cut, *used, cost=None)
+        # LiteLLM's figure knows of cached tokens and tiers, but only at list prices.
+        listed = None if self._stated_price else response._hidden_params.get("response_cost")
+        return Reply(text, cut, *used, cost=listed or self.price.of(*used))
+
+    def _find_route(self) -> tuple[str, str]:
+        litellm = _litellm()
+        try:
+            return self.name, litellm.get_llm_provider(self.name)[1]
+        except litellm.BadRequestError:
+            if self._options.api_base:
+                return f"openai/{self.name}", "openai"
+        raise DsrayError(
+            f"LiteLLM knows no model {self.name!r}. Put its provider first, as in openai/NAME or ollama_chat/NAME, "
+            "or give --api-base."
+        )
+
+    def _find_key(self) -> str | None:
+        known = settings()
+        if key := self._options.api_key.get_secret_value() if self._options.api_key else known.get("API_KEY"):
+            return key
+        wanted = _litellm().validate_environment(self._route, api_base=self._options.api_base)["missing_keys"]
+        os.environ.update({name: known[name] for name in wanted if name in known})  # LiteLLM looks only there
+        if not (missing := [name for name in wanted if name not in known and name.endswith("_API_KEY")]):
+            return None
+        if len(missing) < sum(name.endswith("_API_KEY") for name in wanted):
+            return None  # the provider takes either of two names
+        if self._options.api_base:
+            return "none"  # a server of one's own often needs no key, but the client insists on one
+        raise DsrayError(
+            f"The model {self.name} needs a key. Set {missing[0]} or API_KEY in the environment or in .env, "
+            "or run without a model: --model builtin."
+        )
+
+    def _listing(self) -> dict[str, Any]:
+        """A name that another provider lists says nothing about this one's price."""
+        bare = self._route.removeprefix(f"{self._provider}/")
+        for name in (f"{self._provider}/{bare}", bare):
+            entry: dict[str, Any] = _litellm().model_cost.get(name, {})
+            if entry.get("litellm_provider", "").startswith(self._provider):
+                return entry
+        return {}
+
+    def _find_stated_price(self) -> Price | None:
+        options = self._options
+        per_million = options.prices.get(self.name, (options.input_price, options.output_price))
+        if per_million == (None, None):
+            return None
+        if per_million[0] is None or per_million[1] is None:
+            raise DsrayError(
+                "A price has two parts. Give both input_price and output_price, in dollars a million tokens."
+            )
+        return Price(per_million[0] / 1e6, per_million[1] / 1e6)

@@ -1,0 +1,61 @@
+"""Prompt templates: the bundled ones, under any that the user supplies."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.runtime import Context
+
+from dsray.core.errors import DsrayError, did_you_mean
+from dsray.core.files import bundled, read_texts
+from dsray.llm.endpoint import Messages
+
+
+def gather_prompts(overrides: str | None) -> dict[str, str]:
+    sources = read_texts(bundled("prompts"), ".j2")
+    if overrides is None:
+        return sources
+    try:
+        own = read_texts(Path(overrides).expanduser(), ".j2")
+    except (OSError, UnicodeDecodeError) as error:
+        raise DsrayError(f"The prompts in {overrides} can't be read: {error}. Check the option prompts.") from None
+    if not own:
+        raise DsrayError(f"{overrides} has no .j2 file. Copy some from {bundled('prompts')} and edit them.")
+    for name in own:
+        if name not in sources and not name.startswith("_"):
+            raise DsrayError(f"There is no prompt {name!r} to override. {did_you_mean(name, sources)}")
+    return sources | own
+
+
+@jinja2.pass_context
+def _clip(context: Context, text: object, most: int) -> str:
+    """Keep the start and the end of a long text. The allowance shrinks with the prompt's scale."""
+    whole, half = str(text).strip(), max(30, int(most * context["scale"]) // 2)
+    return whole if len(whole) <= 2 * half else f"{whole[:half]}\n[...]\n{whole[-half:]}"
+
+
+class Prompts:
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self._templates = jinja2.Environment(
+            loader=jinja2.DictLoader(sources), undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        )
+        self._templates.filters["clip"] = _clip
+        for name in sources:
+            try:
+                self._templates.get_template(name)
+            except jinja2.TemplateSyntaxError as error:
+                raise DsrayError(f"Line {error.lineno} of the prompt {name} has a mistake: {error.message}") from None
+
+    def messages(self, name: str, scale: float, stable: Mapping[str, Any], variables: Mapping[str, Any]) -> Messages:
+        """The system message sees only what never changes in a run, so that providers can cache it."""
+        return [
+            {"role": "system", "content": self._render("system", {**stable, "scale": scale})},
+            {"role": "user", "content": self._render(name, {**stable, **variables, "scale": scale})},
+        ]
+
+    def _render(self, name: str, variables: Mapping[str, Any]) -> str:
+        try:
+            return self._templates.get_template(f"{name}.j2").render(variables).strip()
+        except jinja2.TemplateError as error:
+            raise DsrayError(f"The prompt {name}.j2 has a mistake: {error}") from None

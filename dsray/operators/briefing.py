@@ -1,0 +1,67 @@
+"""What a model is told that never changes during a run."""
+
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from dsray.core.events import TaskSummary
+from dsray.core.node import Node
+from dsray.core.options import Options
+from dsray.journal.folder import RunFolder
+from dsray.knowledge.entries import labels_in
+from dsray.operators.profile import profile_of
+from dsray.tasks.preview import analyse_errors, describe_columns, describe_target, diagnose
+from dsray.tasks.scripts import ScriptTask
+from dsray.tasks.task import Task
+
+_LIBRARIES = (
+    "numpy", "pandas", "scipy", "scikit-learn", "lightgbm", "xgboost", "catboost", "statsmodels", "torch",
+    "torchvision", "torchaudio", "timm", "transformers", "pillow", "librosa",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Briefing:
+    facts: dict[str, Any]  # variables of every prompt
+    labels: frozenset[str]  # the kinds of task
+    description: str  # what knowledge is matched against
+    errors_of: Callable[[Node, RunFolder], str]
+
+
+def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Briefing:
+    facts = {"metric": summary.metric, "direction": summary.direction, "network": options.network, **_libraries()}
+    if isinstance(task, ScriptTask):
+        facts |= {"script": True, "goal": task.goal, "files": task.listing, "graded": summary.verified, "diagnosis": ""}
+        return Briefing(facts, labels_in(f"{task.goal} {task.listing}"), task.goal, lambda node, folder: "")
+
+    def errors_of(node: Node, folder: RunFolder) -> str:
+        return analyse_errors(task, task.folds[0].held, folder.predictions(node.id, 0, "held"))
+
+    profile = profile_of(task)
+    facts |= {
+        "script": False,
+        "goal": task.spec.goal,
+        "problem": task.spec.problem,
+        "classes": task.dataset.classes,
+        "rows": len(task.folds[0].train),
+        "target": describe_target(task),
+        "columns": describe_columns(task),
+        "validation": next(finding.value for finding in summary.findings if finding.what == "validation"),
+        "diagnosis": diagnose(task) if options.diagnosis else "",
+    }
+    kinds = {"tabular": True, "text": profile.texts > 0, "time series": profile.forward_in_time}
+    shape = f"{task.spec.problem}, {summary.metric}, {facts['validation']}. {task.spec.target} from"
+    description = f"{task.spec.goal[:1500]}\n{shape} {', '.join(task.dataset.train.columns[:40])}"
+    return Briefing(facts, frozenset(kind for kind, holds in kinds.items() if holds), description, errors_of)
+
+
+def _libraries() -> dict[str, Any]:
+    installed, absent = [f"Python {platform.python_version()}"], []
+    for name in _LIBRARIES:
+        try:
+            installed.append(f"{name} {metadata.version(name)}")
+        except metadata.PackageNotFoundError:
+            absent.append(name)
+    return {"installed": installed, "absent": absent}

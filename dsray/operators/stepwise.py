@@ -1,0 +1,67 @@
+"""AutoMind's self-adaptive coding: rate a plan, and write a hard one piece by piece."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dsray.core.node import Failure
+from dsray.core.options import WritingOptions
+from dsray.llm.replies import Unusable, read_code, read_json
+from dsray.operators.conversation import Conversation
+
+# Runs code on a small sample, and gives its failure if it has one. The flag says whether the code is finished.
+Trial = Callable[[str, bool], Failure | None]
+
+
+@dataclass(frozen=True)
+class Plan:
+    text: str
+    complexity: float
+    steps: list[str]
+
+
+def make_plan(conversation: Conversation, options: WritingOptions) -> Plan:
+    """A reply with no rating in it counts as a simple plan."""
+    reply = conversation.ask("plan", "plan", max_steps=options.max_steps)
+    fields = read_json(reply)
+    rating = re.search(r"\d+(\.\d+)?", str(fields.get("complexity", "")))
+    listed = fields.get("steps")
+    steps = [_as_text(step) for step in listed] if isinstance(listed, list) else []
+    if len(steps) > options.max_steps:
+        steps[options.max_steps - 1 :] = ["; ".join(steps[options.max_steps - 1 :])]
+    return Plan(_as_text(fields.get("plan") or reply)[:2000], min(5.0, float(rating[0])) if rating else 1.0, steps)
+
+
+def _as_text(value: object) -> str:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+    return " ".join(map(str, parts))
+
+
+def write_in_steps(conversation: Conversation, plan: Plan, trial: Trial, tries: int) -> tuple[str, Failure | None]:
+    """The code so far, and the failure of the step that could not be got right, if there was one."""
+    code = ""
+    for number, step in enumerate(plan.steps, 1):
+        last = number == len(plan.steps)
+        piece, failure = "", None
+        for _ in range(tries):
+            where = {"steps": plan.steps, "number": number, "step": step, "last": last, "code_so_far": code}
+            error = failure.message if failure else ""
+            reply = conversation.ask("code", "step", plan=plan.text, rejected=piece, step_error=error, **where)
+            try:
+                piece = read_code(reply, needs_fit=last and not conversation.facts["script"])
+                failure = trial(_joined(code, piece), last)
+            except Unusable as fault:
+                piece, failure = fault.code, Failure(kind="invalid", message=str(fault))
+            if failure is None:
+                break
+        code = _joined(code, piece)
+        if failure:
+            return code, Failure(
+                kind=failure.kind, message=f"In step {number}, after {tries} tries:\n{failure.message}"
+            )
+    return code, None
+
+
+def _joined(code: str, piece: str) -> str:
+    """Models often send the earlier pieces again."""
+    return piece if code.strip() in piece else f"{code.rstrip()}\n\n\n{piece}"

@@ -1,0 +1,166 @@
+"""Drafts, debugs, improves and merges with a language model. The presets differ only in its options."""
+
+import random
+import re
+import textwrap
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dsray.core.events import Event
+from dsray.core.node import Failure, Node, Proposal, Step
+from dsray.core.options import Options
+from dsray.core.seams import Candidate
+from dsray.core.tree import Tree
+from dsray.journal.folder import RunFolder
+from dsray.knowledge.library import Library
+from dsray.llm.model import Model, NoReply
+from dsray.llm.prompts import Prompts
+from dsray.llm.replies import Unusable
+from dsray.operators import memory
+from dsray.operators.briefing import Briefing
+from dsray.operators.conversation import Conversation
+from dsray.operators.stepwise import Trial, make_plan, write_in_steps
+from dsray.operators.transcript import NodeTranscript
+
+_NOT_THE_CODES_FAULT = ("duplicate", "model")
+
+
+@dataclass(frozen=True)
+class Desk:
+    """What a writer works with. All of it is checked before a run begins."""
+
+    model: Model
+    prompts: Prompts
+    briefing: Briefing
+    library: Library
+
+
+class ModelOperator:
+    """`limits` tell the model what a job may use: `seconds`, `threads` and `memory`."""
+
+    def __init__(
+        self,
+        desk: Desk,
+        options: Options,
+        folder: RunFolder,
+        record: Callable[[Event], None],
+        trial: Trial,
+        limits: dict[str, float],
+    ) -> None:
+        self._desk = desk
+        self._options = options
+        self._folder = folder
+        self._record = record
+        self._trial = trial
+        self._facts = desk.briefing.facts | limits
+
+    def idea(self, step: Step, parent: Node | None, tree: Tree) -> str | None:
+        if step == "tune" or (step == "debug" and parent and _broken_ancestor(parent, tree) is None):
+            return None
+        dice = random.Random(f"trick {self._options.seed}:{len(tree.nodes)}")
+        if step == "improve" and parent and dice.random() < self._options.trick_prob:
+            return self._untried_trick(parent, tree)
+        return ""
+
+    def _untried_trick(self, parent: Node, tree: Tree) -> str:
+        """The best that this branch has not tried. One that let another branch down goes to the back."""
+        uses = [node for node in tree.nodes if node.step == "improve" and node.request.idea]
+        tried = {node.request.idea for node in uses if node.branch == parent.branch}
+        demoted = {node.request.idea for node in uses if node.status != "pending" and not tree.helped(node)}
+        names = (trick.name for trick in self._desk.library.tricks if trick.name not in tried)
+        return min(names, key=lambda name: name in demoted, default="")
+
+    def propose(self, node: Node, tree: Tree) -> Candidate:
+        parent = None if node.parent is None else tree.nodes[node.parent]
+        if parent and node.step == "debug":
+            parent = _broken_ancestor(parent, tree)
+        conversation = self._conversation(node, tree, self._variables(node, parent, tree))
+        try:
+            code, plan, failure = self._write(conversation, node)
+        except (NoReply, Unusable) as error:
+            message = f"The model gave no usable code. {error}"
+            return Candidate("", Proposal(title="no usable reply"), Failure(kind="model", message=message))
+        inherited = parent.proposal if parent and parent.proposal else Proposal(title="")
+        proposal = Proposal(title=_title(plan), plan=plan, space=inherited.space, params=inherited.params)
+        return Candidate(code, proposal, failure)
+
+    def _write(self, conversation: Conversation, node: Node) -> tuple[str, str, Failure | None]:
+        options, plan = self._options, ""
+        if node.request.idea == "reflect":
+            plan = conversation.ask("review", "reflect")
+        elif options.research_log and node.step in ("draft", "improve"):
+            plan = conversation.ask("plan", "experiment")
+        elif options.stepwise and node.step in ("draft", "improve"):
+            rated = make_plan(conversation, options)
+            plan = rated.text
+            if rated.complexity > options.complexity_threshold and len(rated.steps) > 1:
+                code, failure = write_in_steps(conversation, rated, self._trial, options.step_tries)
+                return code, plan, failure
+        base = conversation.variables["parent"]["code"] if node.parent is not None else ""
+        written = conversation.ask_for_code(node.step, base, options.patches and bool(base), plan=plan)
+        return written.code, plan[:2000] or written.plan, None
+
+    def review(self, node: Node, tree: Tree) -> str:
+        """An entry for the research log. The score beside it comes from dsray, whatever this says."""
+        if node.failure and node.failure.kind in _NOT_THE_CODES_FAULT:
+            return ""
+        before = memory.outcome(tree.nodes[node.parent], tree) if node.parent is not None else ""
+        variables = {"node": self._describe(node, tree), "before": before, "log": memory.log_entries(tree)}
+        try:
+            return " ".join(self._conversation(node, tree, variables).ask("review", "log").split())[:400]
+        except NoReply:
+            return ""
+
+    def _conversation(self, node: Node, tree: Tree, variables: dict[str, Any]) -> Conversation:
+        transcript = NodeTranscript(tree.nodes[node.id], self._folder, self._record)
+        return Conversation(self._desk.model, self._desk.prompts, transcript, self._facts, variables)
+
+    def _variables(self, node: Node, parent: Node | None, tree: Tree) -> dict[str, Any]:
+        options, library = self._options, self._desk.library
+        other = None if node.request.other is None else tree.nodes[node.request.other]
+        analyse = options.error_analysis and parent is not None and parent.works
+        # Successive nodes take the retrieved cases in turn, the best first.
+        planned = sum(n.request.author == "model" and n.step != "debug" for n in tree.nodes[: node.id])
+        return {
+            "parent": parent and self._describe(parent, tree),
+            "other": other and self._describe(other, tree),
+            "errors": self._desk.briefing.errors_of(parent, self._folder) if parent and analyse else "",
+            "earlier": memory.earlier_nodes(node, tree, options.run_memory),
+            "lessons": memory.lessons(tree) if options.share_lessons else [],
+            "missing": memory.missing_packages(tree) if options.share_lessons else [],
+            "log": memory.log_entries(tree),
+            "trick": next((trick for trick in library.tricks if trick.name == node.request.idea), None),
+            "case": library.cases[planned % len(library.cases)] if library.cases and node.step != "debug" else None,
+            "after_recipes": options.recipes_first and not self._facts["script"],
+            "attempt": sum(sibling.parent == node.parent for sibling in tree.nodes[: node.id]) + 1,
+        }
+
+    def _describe(self, node: Node, tree: Tree) -> dict[str, Any]:
+        logs = sorted(self._folder.node(node.id).glob("*.log"), key=lambda path: path.stat().st_mtime)
+        error = node.failure.message if node.failure else ""
+        printed = logs[-1].read_text(encoding="utf-8") if logs else ""
+        return {
+            "code": self._folder.read_code(node.id),
+            "plan": node.proposal.plan if node.proposal else "",
+            "params": node.proposal.params if node.proposal else {},
+            "outcome": memory.outcome(node, tree),
+            "seconds": node.seconds / max(1, len(node.folds)),
+            "error": error,
+            "output": printed.replace(error, "") if error else printed,
+        }
+
+
+def _broken_ancestor(node: Node, tree: Tree) -> Node | None:
+    """The code to repair. A repair that brought no new code passes the task back to what it was repairing."""
+    for ancestor in tree.lineage(node):
+        if ancestor.failure and ancestor.failure.kind not in _NOT_THE_CODES_FAULT:
+            return ancestor
+        if ancestor.step != "debug":
+            break
+    return None
+
+
+def _title(plan: str) -> str:
+    first = re.split(r"(?<=[a-z]{2})[.:](?:\s|$)|\n", plan.strip(), maxsplit=1)[0]
+    return textwrap.shorten(first.strip("#* "), 70, placeholder="...") or "no plan given"

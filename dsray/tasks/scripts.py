@@ -1,0 +1,159 @@
+"""A task with no table of labelled rows: any files, a goal, and perhaps a grader."""
+
+import hashlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from dsray.core.errors import DsrayError, did_you_mean
+from dsray.core.events import TaskSummary
+from dsray.core.files import write_durably
+from dsray.core.node import Record
+from dsray.core.options import TaskOptions
+from dsray.tasks.data import Source
+from dsray.tasks.description import mentioned_metrics
+from dsray.tasks.findings import FROM_OPTION, Findings
+from dsray.tasks.locate import description_in, is_visible, public_part, unpack
+from dsray.tasks.metrics import METRICS, find_metric
+
+_LISTED_PER_FOLDER, _MOST_LISTED = 6, 80
+
+
+class ScriptTask(Record):
+    """Its inputs are read where they lie, because they may be large."""
+
+    goal: str
+    inputs: tuple[Path, ...]
+    listing: str
+    grader: str | None
+    direction: Literal["maximize", "minimize"]
+    secret_paths: tuple[Path, ...]
+
+    def save(self, folder: Path) -> None:
+        write_durably(folder / "script.json", self.model_dump_json(indent=2))
+
+    @classmethod
+    def load(cls, folder: Path) -> "ScriptTask":
+        task = cls.model_validate_json((folder / "script.json").read_bytes())
+        if gone := [path for path in task.inputs if not path.exists()]:
+            raise DsrayError(f"The run's input {gone[0]} is gone. Put it back to resume.")
+        return task
+
+
+def load_grader(name: str) -> Callable[[str], object]:
+    file, _, function = name.rpartition(":")
+    spec = importlib.util.spec_from_file_location("dsray_grader", file) if Path(file).is_file() else None
+    if spec is None or spec.loader is None:
+        raise DsrayError(f"The grader {name} names no Python file. Write it as FILE:FUNCTION, such as grade.py:score.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Exception as error:  # noqa: BLE001 - it is the user's code
+        raise DsrayError(f"The grader {file} failed to load: {type(error).__name__}: {error}") from None
+    functions: dict[str, Callable[[str], object]] = {
+        key: value for key, value in vars(module).items() if callable(value)
+    }
+    if function not in functions:
+        raise DsrayError(f"{file} has no function {function!r}. {did_you_mean(function, functions)}")
+    return functions[function]
+
+
+def materialise(source: Source | None, make_folder: Callable[[], Path]) -> Source | None:
+    """Put a DataFrame or a zip into a folder, where a script can read it."""
+    if isinstance(source, pd.DataFrame):
+        write_durably((folder := make_folder()) / "data.csv", source.to_csv(index=False))
+        return folder
+    if source is not None and Path(source).suffix.lower() == ".zip":
+        return unpack(Path(source).expanduser(), make_folder(), everything=True)
+    return source
+
+
+def read_script_task(source: Source | None, goal: str | None, options: TaskOptions) -> tuple[ScriptTask, TaskSummary]:
+    """`source` is a folder, a file, a Markdown file that states a bare goal, or nothing."""
+    findings, path = Findings(), None if source is None else Path(source).expanduser().resolve()
+    if path and not path.exists():
+        raise DsrayError(f"{source} does not exist. Give a folder or a file.")
+    folder = public_part(path) if path and path.is_dir() else None
+    written = description_in(folder) if folder else path if path and path.suffix.lower() == ".md" else None
+    goal = goal or (written.read_text("utf-8-sig", errors="replace") if written else "")
+    if not goal.strip():
+        raise DsrayError("A script needs a goal. Add a description.md to the task, or give Agent.run a description.")
+    grader = _absolute(options.grader)
+    secrets = [Path(grader.rpartition(":")[0])] if grader else []
+    lines = _list_files(folder, secrets) if folder else [path.name] if path and path != written else []
+    entries = sorted(folder.iterdir()) if folder else [path] if path and lines else []
+    inputs = tuple(entry for entry in entries if is_visible(entry.name) and entry not in secrets)
+    metric, direction = _find_direction(goal, options, findings)
+    findings.add("mode", f"free scripts, with {len(inputs)} inputs", "no table of labelled rows is scored")
+    findings.add(
+        "score", options.grader or "what each script prints", FROM_OPTION if grader else "there is no --grader"
+    )
+    if not grader:
+        findings.warn("Scripts report their own scores, so every score is unverified. Give --grader to verify them.")
+    listing = "\n".join(islice(lines, _MOST_LISTED))
+    task = ScriptTask(
+        goal=goal, inputs=inputs, listing=listing, grader=grader, direction=direction, secret_paths=tuple(secrets)
+    )
+    summary = TaskSummary(
+        name=path.stem if path else "goal",
+        metric=metric,
+        direction=direction,
+        folds=1,
+        verified=grader is not None,
+        fingerprint=hashlib.sha256(f"{goal}{listing}".encode(errors="replace")).hexdigest()[:16],
+        findings=tuple(findings.facts),
+        warnings=tuple(findings.warnings),
+    )
+    return task, summary
+
+
+def _absolute(grader: str | None) -> str | None:
+    if grader is None:
+        return None
+    file, _, function = grader.rpartition(":")
+    whole = f"{Path(file).expanduser().resolve()}:{function}" if file else grader
+    load_grader(whole)
+    return whole
+
+
+def _list_files(root: Path, secrets: list[Path]) -> list[str]:
+    """A few files of each folder. Private folders, hidden files and earlier runs are added to `secrets` on the way."""
+    lines = []
+    for place, folders, names in os.walk(root):
+        here = Path(place)
+        hidden = [name for name in folders + names if not is_visible(name) or (here / name / "journal.jsonl").exists()]
+        secrets += [here / name for name in hidden]
+        folders[:] = sorted(set(folders) - set(hidden))
+        files = [here / name for name in sorted(names) if here / name not in secrets]
+        shown = files[: _MOST_LISTED // 2 if here == root else _LISTED_PER_FOLDER]
+        lines += [f"{file.relative_to(root)} ({file.lstat().st_size:,} bytes){_first_line(file)}" for file in shown]
+        if len(files) > len(shown):
+            lines.append(f"... and {len(files) - len(shown):,} more files in {here.relative_to(root)}/")
+    return lines
+
+
+def _first_line(file: Path) -> str:
+    if file.suffix.lower() not in (".csv", ".tsv", ".jsonl") or not file.is_file():
+        return ""
+    with file.open(encoding="utf-8-sig", errors="replace") as text:
+        return f", which starts: {text.readline(200).strip()}"
+
+
+def _find_direction(goal: str, options: TaskOptions, findings: Findings) -> tuple[str, Literal["maximize", "minimize"]]:
+    mention = next(iter(mentioned_metrics(goal)), None)
+    if options.direction:
+        name, direction, source = options.metric or "score", options.direction, FROM_OPTION
+    elif options.metric or (mention and mention.metric):
+        metric = find_metric(options.metric) if options.metric else METRICS[str(mention and mention.metric)]
+        name, direction, source = metric.name, metric.direction, FROM_OPTION if options.metric else "the description"
+    else:
+        name, direction, source = "score", "maximize", "a default"
+        findings.warn("A higher score is taken to be better. If lower is better, add --set direction=minimize.")
+    findings.add("metric", f"{name}, {direction}", source)
+    return name, direction

@@ -1,0 +1,181 @@
+"""A model server on loopback whose replies come from a function. It shows mechanics, and never quality.
+
+`python experiments/scripted_model.py [PORT]` serves `Solver`, for `--model openai/scripted --api-base URL`.
+"""
+
+import contextlib
+import itertools
+import json
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any, Literal, Self
+
+_HEADINGS = {
+    "draft": "Write a first solution",
+    "debug": "Repair the code",
+    "improve": "Improve the solution",
+    "merge": "Merge the two",
+    "reflect": "Step back",
+    "experiment": "Plan the next experiment",
+    "plan": "Plan (a first|one change)",
+    "step": "Write step",
+    "log": "Write the log entry",
+}
+
+
+@dataclass(frozen=True)
+class Ask:
+    body: dict[str, Any]
+    key: str
+    time: float
+
+    @property
+    def system(self) -> str:
+        return str(self.body.get("system") or self.body["messages"][0]["content"])
+
+    @property
+    def user(self) -> str:
+        content = self.body["messages"][-1]["content"]
+        return content if isinstance(content, str) else "".join(part["text"] for part in content)
+
+    @property
+    def kind(self) -> str:
+        found = (kind for kind, heading in _HEADINGS.items() if re.search(f"(?m)^# {heading}", self.user))
+        return next(found, "other")
+
+    @property
+    def tokens(self) -> int:
+        return len(self.system + self.user) // 4
+
+
+@dataclass(frozen=True)
+class Answer:
+    """With a `status` of 400 or more, `text` is the error's message."""
+
+    text: str | None = ""
+    status: int = 200
+    finish: str = "stop"
+    headers: dict[str, str] = field(default_factory=dict)
+    replace: dict[str, Any] = field(default_factory=dict)  # fields of the response
+    fault: Literal["drop", "trickle", "garbage"] | None = None
+
+
+Script = Callable[[Ask], Answer | str]
+
+
+class ScriptedModel(ThreadingHTTPServer):
+    """Speaks OpenAI's protocol, and Anthropic's at its own path."""
+
+    request_queue_size = 128
+
+    def __init__(self, script: Script, port: int = 0) -> None:
+        super().__init__(("127.0.0.1", port), _Handler)
+        self.script = script
+        self.url = f"http://127.0.0.1:{self.server_port}/v1"
+        self.asks: list[Ask] = []
+        self.closing = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.closing.set()
+        self.shutdown()
+        self.socket.close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: ScriptedModel
+
+    def do_POST(self) -> None:
+        key = self.headers.get("x-api-key") or self.headers.get("Authorization", "").removeprefix("Bearer ")
+        ask = Ask(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), key, time.monotonic())
+        self.server.asks.append(ask)
+        answer = given if isinstance(given := self.server.script(ask), Answer) else Answer(given)
+        if answer.fault == "drop":
+            return
+        content = b"<html>" if answer.fault == "garbage" else json.dumps(self._response(ask, answer)).encode()
+        with contextlib.suppress(ConnectionError):
+            self.send_response(answer.status)
+            for name, value in {"Content-Type": "application/json", **answer.headers}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            while answer.fault == "trickle" and not self.server.closing.wait(0.05):
+                self.wfile.write(b" ")
+            self.wfile.write(content)
+
+    def _response(self, ask: Ask, answer: Answer) -> dict[str, Any]:
+        if answer.status >= 400:
+            return {"error": {"message": answer.text, "type": "error"}}
+        used = ask.tokens, ask.body.get("max_tokens", 0) if answer.finish == "length" else len(answer.text or "") // 4
+        if self.path.endswith("/messages"):
+            usage = {"input_tokens": used[0], "output_tokens": used[1]}
+            fields = {"content": [{"type": "text", "text": answer.text}], "stop_reason": "end_turn", "usage": usage}
+        else:
+            usage = {"prompt_tokens": used[0], "completion_tokens": used[1], "total_tokens": sum(used)}
+            message = {"role": "assistant", "content": answer.text}
+            fields = {"choices": [{"index": 0, "message": message, "finish_reason": answer.finish}], "usage": usage}
+        return {"id": "scripted", "created": 0, "model": ask.body["model"], **fields, **answer.replace}
+
+    def log_message(self, format: str, *args: Any) -> None:
+        pass
+
+
+def fenced(code: str, plan: str = "Try this") -> str:
+    return f"{plan}\n\n```python\n{code}\n```"
+
+
+def boosted_trees(rounds: int, mark: int, mistake: str = "") -> str:
+    """A candidate for any table. `mark` makes it differ from all others."""
+    return f"""import lightgbm
+
+
+def fit(X, y, context):
+    columns = list(X.select_dtypes(["number", "category"]))
+    classifies = context.problem in ("binary", "multiclass")
+    kind = lightgbm.LGBMClassifier if classifies else lightgbm.LGBMRegressor
+    model = kind(n_estimators={rounds}, verbose=-1, n_jobs=1, random_state={mark}){mistake}
+
+    def prepare(rows):
+        return rows[columns].set_axis(range(len(columns)), axis=1)
+
+    model.fit(prepare(X), y)
+    return lambda rows: (model.predict_proba if classifies else model.predict)(prepare(rows))"""
+
+
+class Solver:
+    """Its drafts are broken, its repairs are weak, and its improvements add trees."""
+
+    def __init__(self, latency: float = 0.0, most_rounds: int = 40) -> None:
+        self._latency = latency
+        self._most_rounds = most_rounds
+        self._marks = itertools.count()
+
+    def __call__(self, ask: Ask) -> str:
+        time.sleep(self._latency)
+        mark = next(self._marks)
+        match ask.kind:
+            case "draft":
+                return fenced(boosted_trees(2, mark, ".misspelt()"), "Boosted trees on every column")
+            case "debug":
+                return fenced(boosted_trees(2, mark), "Drop the misspelt call")
+            case "improve" | "merge":
+                rounds = min(10 + 3 * mark, self._most_rounds)
+                return fenced(boosted_trees(rounds, mark), f"Grow {rounds} trees. Two are too few to fit the data.")
+            case "plan":
+                return json.dumps({"plan": "Boosted trees. Keep them small.", "complexity": 2, "steps": ["all of it"]})
+            case "log":
+                return "The number of trees changed."
+        return "Change the number of trees. Then measure it."
+
+
+if __name__ == "__main__":
+    server = ScriptedModel(Solver(), int(sys.argv[1]) if sys.argv[1:] else 8080)
+    print(server.url, flush=True)
+    server.serve_forever()

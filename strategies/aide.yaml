@@ -1,0 +1,14 @@
+# AIDE: draft several solutions, repair those that break, and improve the best by one change at a time.
+
+model: gpt-4o
+default_nodes: 10
+
+num_drafts: 5
+debug_prob: 0.8
+max_debug_depth: 10
+allocator: optuna  # greedy gives the original rule: always the best node
+tune_prob: 0
+blend: false
+
+# For --model builtin
+recipes: [text, lightgbm, linear, stacked, forest, kernel, network]

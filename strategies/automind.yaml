@@ -1,0 +1,22 @@
+# AutoMind: AIDE's tree, with expert tricks, past cases, and hard plans coded step by step.
+
+model: gpt-4o
+default_nodes: 10
+
+num_drafts: 5
+debug_prob: 0.8
+max_debug_depth: 10
+allocator: optuna
+greedy_prob: 0.8  # under `allocator: greedy`, another branch's best is taken the rest of the time
+tune_prob: 0
+blend: false
+
+trick_prob: 0.8
+stepwise: true
+complexity_threshold: 3.5
+max_steps: 6
+step_tries: 3
+enable_rag: true  # for the cases in case_dir, if you give one
+
+# For --model builtin
+recipes: [text, lightgbm, linear, stacked, forest, kernel, network]

@@ -1,0 +1,15 @@
+# DS-Agent: a chain of plan, execute and log, guided by retrieved cases.
+
+model: gpt-4o
+default_nodes: 10
+
+chain: true
+research_log: true
+max_debug_depth: 3
+race: false  # each experiment is logged with its full score
+tune_prob: 0
+blend: false
+enable_rag: true  # for the cases in case_dir, if you give one
+
+# For --model builtin
+recipes: [text, lightgbm, linear, stacked, forest, kernel, network]
