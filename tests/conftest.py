@@ -10,8 +10,9 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
-    os.environ.pop(name, None)
+for name in list(os.environ):  # no test may reach the user's own MLflow or model
+    if name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "LLM_MODEL") or name.endswith(("API_KEY", "API_BASE")):
+        del os.environ[name]
 
 
 @pytest.fixture(scope="session")

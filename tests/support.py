@@ -12,7 +12,9 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from scripted_model import ScriptedModel
 
+import dsray
 from dsray.core import events
 from dsray.core.node import Failure, Proposal, Request, Score
 from dsray.core.options import TaskOptions
@@ -83,6 +85,17 @@ def write_recipes(folder, **codes):
     for name, code in codes.items():
         (folder / f"{name}.py").write_text(code)
     return [str(folder / f"{name}.py") for name in codes]
+
+
+def solve(task, out, **options):
+    return dsray.Agent(**{"out": out, "workers": 2, "threads": 1, "quiet": True} | options).run(task)
+
+
+def solve_with(script, task, out, **options):
+    """The result, the tree, and what a scripted model was asked."""
+    with ScriptedModel(script) as server:
+        result = solve(task, out, **{"model": "openai/scripted", "api_base": server.url} | options)
+    return result, tree_of(out), server.asks
 
 
 def dsray_command(*arguments, **how):

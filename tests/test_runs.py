@@ -16,6 +16,7 @@ from support import (
     mlflow_runs,
     need_landlock,
     result_of,
+    solve,
     tree_of,
     write_recipes,
     write_task,
@@ -28,10 +29,6 @@ pytestmark = pytest.mark.usefixtures("shared_ray")
 
 LINE = candidate("return lambda rows: 10.3 + 2 * rows.x")
 SPACE = "SPACE = {'shift': {'low': 0.0, 'high': 0.1}}"
-
-
-def solve(task, out, **options):
-    return dsray.Agent(**{"out": out, "workers": 2, "threads": 1, "quiet": True} | options).run(task)
 
 
 @pytest.fixture(scope="module")

@@ -42,7 +42,6 @@ class Embeddings:
 
     @cached_property
     def _model(self) -> Any:
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
         from fastembed import TextEmbedding
         from fastembed.common.model_description import ModelSource, PoolingType
 

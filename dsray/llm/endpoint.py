@@ -39,7 +39,7 @@ def _litellm() -> Any:
 
     litellm.suppress_debug_info = True
     logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # its errors can quote a key, and dsray reports them
-    warnings.filterwarnings("ignore", "Pydantic serializer warnings")
+    warnings.filterwarnings("ignore", "Pydantic serializer warnings|Item .* on TypedDict class")
     return litellm
 
 

@@ -106,6 +106,8 @@ def _in_folder(folder: Path, options: TaskOptions) -> TaskFiles:
                 raise DsrayError(f"Any of {names} could be the {role} file. Name the right one with --{role}.")
             found[role] = matches[0]
             tables = [path for path in tables if _stem(path) != _stem(matches[0])]
+    if options.target is None:  # with nothing to say that it is a table, a .txt file is just text
+        tables = [path for path in tables if ".txt" not in path.name.lower()]
     if found["train"] is None and len(tables) != 1:
         seen = f"among {some_of(path.name for path in tables)}" if tables else "(CSV, TSV or Parquet)"
         raise NoTable(f"Found no training table in {folder.name or folder} {seen}. Name it with --train.")
