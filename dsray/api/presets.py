@@ -20,7 +20,7 @@ def resolve_options(strategy: str, overrides: Mapping[str, Any]) -> Options:
     presets = {name.removesuffix(".yaml"): text for name, text in sorted(read_texts(bundled(), ".yaml").items())}
     own: dict[str, Any] = {}
     if strategy.lower().endswith((".yaml", ".yml")):
-        own = _read_file(Path(strategy).expanduser())
+        own = with_paths_from((file := Path(strategy).expanduser()).parent, read_mapping(file, "strategy"))
         strategy = str(own.pop("extends", DEFAULT_STRATEGY))
     if strategy not in presets:
         raise DsrayError(f"There is no strategy {strategy!r}. {did_you_mean(strategy, presets)}")
@@ -43,24 +43,28 @@ def settle_model(options: Options) -> Options:
     return options.model_copy(update=changes)
 
 
-def _read_file(path: Path) -> dict[str, Any]:
+def read_mapping(path: Path, kind: str) -> dict[str, Any]:
     try:
         values = yaml.safe_load(path.read_bytes()) or {}
     except OSError as error:
-        raise DsrayError(f"The strategy file {path} can't be read: {error.strerror}.") from None
+        raise DsrayError(f"The {kind} file {path} can't be read: {error.strerror}.") from None
     except yaml.YAMLError as error:
         line = f", at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise DsrayError(f"{path} is not valid YAML{line}: {getattr(error, 'problem', 'it is not text')}.") from None
     if not isinstance(values, dict):
         raise DsrayError(f"{path} must hold options as lines of `key: value`.")
-    values = _with_underscores(values)
-    # A file's paths start from where the file is.
+    return values
+
+
+def with_paths_from(folder: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The paths in a file start from where the file is."""
+    values = _with_underscores(options)
     if "recipes" in values:
         recipes = parse_options({"recipes": values["recipes"]}).recipes
-        values["recipes"] = [str(path.parent / Path(name).expanduser()) if "." in name else name for name in recipes]
+        values["recipes"] = [str(folder / Path(name).expanduser()) if "." in name else name for name in recipes]
     for key in ("prompts", "case_dir", "grader"):
         if isinstance(values.get(key), str):
-            values[key] = str(path.parent / Path(values[key]).expanduser())
+            values[key] = str(folder / Path(values[key]).expanduser())
     return values
 
 

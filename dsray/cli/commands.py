@@ -118,6 +118,22 @@ def resume(
     _finish(resume_run(folder, extra, changes, Terminal(quiet), context.obj))
 
 
+@app.command()
+def bench(
+    definition: Annotated[
+        Path, typer.Argument(help="A benchmark's YAML file, or a folder of tasks.", metavar="FILE|DIR")
+    ],
+    tasks: Annotated[Path | None, _text("The folder of tasks, in place of the file's.", "DIR")] = None,
+    time: Annotated[str | None, _text("Wall time for each cell, in place of the file's.", "DURATION")] = None,
+    out: Annotated[Path | None, _text("Where results go. By default, ./runs/bench-NAME.", "DIR")] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Run strategies and peers on many tasks and seeds, and grade them. Repeat the command to go on."""
+    from dsray.bench.benchmark import run_benchmark
+
+    run_benchmark(definition, tasks, time, out, Terminal(quiet))
+
+
 def _assignment(text: str) -> tuple[str, Any]:
     """Values stay text, so that a label such as `No` keeps its spelling. The options know their own types."""
     key, equals, value = map(str.strip, text.partition("="))

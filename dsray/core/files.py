@@ -39,12 +39,12 @@ def read_texts(folder: Path, *suffixes: str) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """One process at a time, and no lock file left behind."""
+def locked(folder: Path, wait: bool = True) -> Iterator[None]:
+    """One process at a time, and no lock file left behind. Without `wait`, it raises BlockingIOError."""
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:
-        fcntl.flock(handle, fcntl.LOCK_EX)
+        fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         yield
     finally:
         os.close(handle)

@@ -105,12 +105,24 @@ class Terminal:
             self.say(f"Code        {_short(folder.best_solution)}")
         if result["calls"]:
             self.say(f"Model       {_count(result['calls'], 'call')}, {_cost(tree)}")
-        self.say(f"Review      mlflow ui --backend-store-uri {shlex.quote(mlflow_uri)}")
+        self.show_mlflow_command(mlflow_uri)
         extra = {"time": " --time 5m", "max_nodes": " --max-nodes 10", "max_cost": " --max-cost 1"}.get(
             result["stop_reason"], ""
         )
         if result["stop_reason"] != "exhausted":
             self.say(f"Go on       dsray resume {shlex.quote(_short(folder.path))}{extra}")
+
+    def show_mlflow_command(self, uri: str) -> None:
+        self.say(f"Review      mlflow ui --backend-store-uri {shlex.quote(uri)}")
+
+    def show_markdown(self, text: str) -> None:
+        from rich.markdown import Markdown
+
+        lines = "\n".join(map(printable, text.splitlines()))
+        self._console.print(
+            Markdown(lines) if self._console.is_terminal else Text(f"\n{lines}\n"),
+            soft_wrap=not self._console.is_terminal,
+        )
 
     def _show_task(self, task: events.TaskSummary) -> None:
         self.say(f"Task {task.name}", "bold")
@@ -141,7 +153,10 @@ def _scored(tree: Tree, value: float) -> str:
 
 
 def _cost(tree: Tree) -> str:
-    if all(call.cost is not None for call in tree.calls if tree.stop or call.seconds is not None):
+    costs = [call.cost for call in tree.calls if tree.stop or call.seconds is not None]
+    if not costs:
+        return "no reply yet"
+    if None not in costs:
         return f"${tree.cost:.4f}"
     return f"${tree.cost:.4f} and some of unknown cost" if tree.cost else "cost unknown"
 

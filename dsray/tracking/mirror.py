@@ -4,14 +4,12 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag, ViewType
-from mlflow.entities import Run as MlflowRun
+from mlflow.entities import Metric, Param, RunTag
 
-from dsray.core.files import locked
 from dsray.core.node import Call, Node
 from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
+from dsray.tracking.store import open_store, tagged_runs
 from dsray.tracking.traces import traced_calls, write_trace
 
 _RUN_TAG, _NODE_TAG, _PARENT_TAG = "dsray.run_id", "dsray.node", "mlflow.parentRunId"
@@ -24,13 +22,14 @@ class Mirror:
     def __init__(self, folder: RunFolder, tree: Tree) -> None:
         self._folder = folder
         self._tree = tree
-        self._client, self._experiment = _open_store(folder)
+        uri, name = os.environ["MLFLOW_TRACKING_URI"], os.environ.get("MLFLOW_EXPERIMENT_NAME", "dsray")
+        self._client, self._experiment = open_store(uri, name, folder.path.parent)
         self._children: dict[int, str] = {}
         self._written: dict[int, str] = {}  # the `_revision` of each node that MLflow has
         self._winners: set[int] = set()
         self._parent = ""
         self._score_key = "score" if tree.start.task.verified else "unverified_score"
-        for run in self._existing_runs():
+        for run in tagged_runs(self._client, self._experiment, _RUN_TAG, tree.start.run_id):
             if _NODE_TAG not in run.data.tags:
                 self._parent = run.info.run_id
                 continue
@@ -50,14 +49,6 @@ class Mirror:
                 yield
         if last:
             self._close_parent()
-
-    def _existing_runs(self) -> Iterator[MlflowRun]:
-        query, token = f"tags.`{_RUN_TAG}` = '{self._tree.start.run_id}'", None
-        while True:
-            page = self._client.search_runs([self._experiment], query, ViewType.ACTIVE_ONLY, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
 
     def _open_parent(self) -> None:
         start = self._tree.start
@@ -152,19 +143,6 @@ class Mirror:
             [RunTag(name, str(value)[:_LONGEST_VALUE]) for name, value in tags.items()],
             synchronous=True,
         )
-
-
-def _open_store(folder: RunFolder) -> tuple[MlflowClient, str]:
-    uri, name = os.environ["MLFLOW_TRACKING_URI"], os.environ.get("MLFLOW_EXPERIMENT_NAME", "dsray")
-    home = Path(uri.removeprefix("sqlite:///")).resolve().parent if uri.startswith("sqlite:///") else folder.path.parent
-    with locked(home):  # two runs that create one database at once break it
-        client = MlflowClient(uri)
-        if experiment := client.get_experiment_by_name(name):
-            if experiment.lifecycle_stage != "active":  # a deleted experiment keeps its name, and takes no runs
-                raise RuntimeError(f"Restore MLflow's experiment {name!r}, or set MLFLOW_EXPERIMENT_NAME.")
-            return client, experiment.experiment_id
-        is_server = uri.startswith(("http", "databricks"))
-        return client, client.create_experiment(name, None if is_server else (home / "mlflow-artifacts").as_uri())
 
 
 def _revision(node: Node) -> str:

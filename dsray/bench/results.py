@@ -1,0 +1,51 @@
+"""What a benchmark keeps of each cell."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+
+from dsray.core.errors import DsrayError
+from dsray.core.files import write_durably
+from dsray.core.node import Record
+
+BENCH_FORMAT = 1
+
+
+class Outcome(Record):
+    version: int = BENCH_FORMAT
+    task: str
+    solver: str
+    seed: int
+    settings: dict[str, Any]
+    seconds: float
+    error: str | None = None
+    metric: str | None = None
+    direction: Literal["maximize", "minimize"] | None = None
+    score: float | None = None  # on the private answers
+    curve: list[tuple[float, float]] = Field(default_factory=list)  # each submission's seconds and private score
+    reported: float | None = None  # this and the rest are known only of dsray's strategies
+    nodes: int | None = None
+    cost: float | None = None
+    busy: float | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.task}/{self.solver}/seed-{self.seed}"
+
+    def loss(self, score: float | None) -> float | None:
+        return 1 - score if score is not None and self.direction == "maximize" else score
+
+
+def load_outcomes(path: Path) -> dict[str, Outcome]:
+    try:
+        outcomes = list(map(Outcome.model_validate_json, path.read_bytes().splitlines())) if path.exists() else []
+    except ValidationError:
+        raise DsrayError(f"{path} is damaged or not a benchmark's. Restore it, or choose another --out.") from None
+    if any(outcome.version > BENCH_FORMAT for outcome in outcomes):
+        raise DsrayError(f"{path} has a newer format. Upgrade dsray to go on with it.")
+    return {outcome.key: outcome for outcome in outcomes}
+
+
+def save_outcomes(path: Path, outcomes: dict[str, Outcome]) -> None:
+    write_durably(path, "".join(f"{outcome.model_dump_json(exclude_none=True)}\n" for outcome in outcomes.values()))

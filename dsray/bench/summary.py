@@ -1,0 +1,102 @@
+"""A benchmark's tables, in Markdown."""
+
+import re
+from collections.abc import Iterable, Sequence
+from statistics import fmean, geometric_mean, stdev
+
+from dsray.bench.results import Outcome
+
+_TINY_LOSS = 1e-12
+
+
+class Summary:
+    def __init__(self, outcomes: Sequence[Outcome], baseline: Sequence[str]) -> None:
+        self.tasks = list(dict.fromkeys(outcome.task for outcome in outcomes))
+        self.solvers = list(dict.fromkeys(outcome.solver for outcome in outcomes))
+        self._outcomes = outcomes
+        self._baseline = baseline
+
+    def of(self, task: str | None = None, solver: str | None = None) -> list[Outcome]:
+        return [o for o in self._outcomes if task in (None, o.task) and solver in (None, o.solver)]
+
+    def loss_ratio(self, task: str, solver: str, seed: int | None = None) -> float | None:
+        """The solver's mean loss over that of the best baseline."""
+        own, bars = self._loss(task, solver, seed), _known(self._loss(task, name) for name in self._baseline)
+        return own / min(bars) if own and bars else None
+
+    def figures(self, solver: str) -> dict[str, float]:
+        """Those that are known, over all tasks."""
+        done = [outcome for outcome in self.of(solver=solver) if not outcome.error]
+        losses = [(o.loss(o.score), o.loss(o.reported)) for o in done]
+        ratios = _known(self.loss_ratio(task, solver) for task in self.tasks)
+        gaps = [private / reported for private, reported in losses if private and reported and reported > 0]
+        figures = {
+            "seconds": [outcome.seconds for outcome in done],
+            "first_submission": [outcome.curve[0][0] for outcome in done if outcome.curve],
+            "busy": _known(outcome.busy for outcome in done),
+            "nodes": _known(outcome.nodes for outcome in done),
+            "loss_ratio": ratios and [geometric_mean(ratios)],
+            "optimism": gaps and [geometric_mean(gaps) - 1],
+        }
+        return {name: fmean(values) for name, values in figures.items() if values}
+
+    def markdown(self) -> str:
+        compared = [solver for solver in self.solvers if self._baseline and solver not in self._baseline]
+        head = ["Task", "Metric", *self.solvers, *(f"Loss ratio: {solver}" for solver in compared)]
+        rows = [
+            [
+                task,
+                next(
+                    (f"{o.metric} {'↑' if o.direction == 'maximize' else '↓'}" for o in self.of(task) if o.metric), ""
+                ),
+                *(_scores(self.of(task, solver)) for solver in self.solvers),
+                *(_shown(self.loss_ratio(task, solver), ".3f") for solver in compared),
+            ]
+            for task in self.tasks
+        ]
+        totals = ["Solver", "Loss ratio", "Below 1 on", "Optimism", "Seconds", "First submission", "Busy", "Nodes"]
+        notes = "Scores are on the private answers: the mean ± the standard deviation over seeds."
+        if self._baseline:
+            notes += f" A loss ratio is against the best of {', '.join(self._baseline)} on each task."
+        return f"{_table(head, rows)}\n{_table(totals, map(self._totals, self.solvers))}\n{notes}\n"
+
+    def _totals(self, solver: str) -> list[str]:
+        figures, ratios = self.figures(solver), _known(self.loss_ratio(task, solver) for task in self.tasks)
+        seeds = {outcome.seed for outcome in self.of(solver=solver)}
+        by_seed = [_known(self.loss_ratio(task, solver, seed) for task in self.tasks) for seed in seeds]
+        whole = [geometric_mean(some) for some in by_seed if some and len(some) == len(ratios)]
+        return [
+            solver,
+            _shown(figures.get("loss_ratio"), ".3f") + (f" ± {stdev(whole):.3f}" if len(whole) > 1 else ""),
+            f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}" if ratios and solver not in self._baseline else "",
+            _shown(figures.get("optimism"), "+.1%"),
+            *(_shown(figures.get(name), ".1f") for name in ("seconds", "first_submission")),
+            _shown(figures.get("busy"), ".0%"),
+            _shown(figures.get("nodes"), ".0f"),
+        ]
+
+    def _loss(self, task: str, solver: str, seed: int | None = None) -> float | None:
+        losses = _known(o.loss(o.score) for o in self.of(task, solver) if seed in (None, o.seed) and not o.error)
+        return max(fmean(losses), _TINY_LOSS) if losses else None
+
+
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
+def _shown(value: float | None, style: str) -> str:
+    return "" if value is None else format(value, style)
+
+
+def _scores(outcomes: list[Outcome]) -> str:
+    scores = _known(outcome.score for outcome in outcomes if not outcome.error)
+    failed = sum(outcome.error is not None for outcome in outcomes)
+    parts = [f"{fmean(scores):#.4g}".rstrip(".")] if scores else ["not graded"] * (len(outcomes) > failed)
+    parts += [f"± {stdev(scores):.2g}"] if len(scores) > 1 else []
+    return " ".join(parts + [f"({failed} failed)"] * bool(failed))
+
+
+def _table(head: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [head, ["---"] * len(head), *rows]
+    escaped = ([re.sub(r"([\\|<>*`\[\]])", r"\\\1", " ".join(cell.split())) for cell in line] for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in escaped)

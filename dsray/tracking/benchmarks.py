@@ -1,0 +1,52 @@
+"""Writes a benchmark into MLflow: one parent run, and a child run for each cell. Repeating it adds no run."""
+
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+_BENCH_TAG, _CELL_TAG = "dsray.bench", "dsray.cell"
+
+
+class BenchLog:
+    def __init__(self, uri: str, folder: Path) -> None:
+        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+        logging.disable(logging.INFO)
+        from dsray.tracking.store import open_store, tagged_runs
+
+        self._client, self._experiment = open_store(uri, "dsray-bench", folder / "cells")
+        self._mark = hashlib.sha256(bytes(folder)).hexdigest()[:16]
+        runs = tagged_runs(self._client, self._experiment, _BENCH_TAG, self._mark)
+        self._runs = {run.data.tags[_CELL_TAG]: run.info.run_id for run in runs}
+        self._parent = self._run("", folder.name, {})
+
+    def add_cell(
+        self,
+        key: str,
+        params: Mapping[str, object],
+        metrics: Mapping[str, float | None],
+        curve: Sequence[tuple[float, float]],
+    ) -> None:
+        from mlflow.entities import Metric, Param
+
+        now = int(time.time() * 1000)
+        points = [Metric("score_by_second", score, now, round(at)) for at, score in curve if key not in self._runs]
+        points += [Metric(name, value, now, 0) for name, value in metrics.items() if value is not None]
+        run_id = self._run(key, key, {"mlflow.parentRunId": self._parent})
+        self._client.log_batch(run_id, points[-900:], [Param(name, str(value)) for name, value in params.items()])
+        self._client.set_terminated(run_id)
+
+    def close(self, metrics: Mapping[str, float], files: Sequence[Path]) -> None:
+        for name, value in metrics.items():
+            self._client.log_metric(self._parent, name.replace("+", "_"), value)
+        for file in files:
+            self._client.log_artifact(self._parent, str(file))
+        self._client.set_terminated(self._parent)
+
+    def _run(self, key: str, name: str, tags: dict[str, str]) -> str:
+        if key not in self._runs:
+            tags = tags | {_BENCH_TAG: self._mark, _CELL_TAG: key}
+            self._runs[key] = self._client.create_run(self._experiment, tags=tags, run_name=name[:200]).info.run_id
+        return str(self._runs[key])

@@ -1,0 +1,13 @@
+# auto against AutoGluon, on the eight main tasks.
+only: [ames-prices, flight-delays, food-reviews, hotel-rates, hpc-jobs, lecture-ratings, telco-churn, train-ridership]
+time: 60s
+seeds: [0, 1, 2]
+strategies: [auto]
+peers:
+  autogluon-medium:
+    command: [$AUTOGLUON_PYTHON, "{here}/autogluon_peer.py", medium, "{public}", "{target}", "{metric}", "{seconds}", "{submission}"]
+    seeds: [0]
+  autogluon-best:
+    command: [$AUTOGLUON_PYTHON, "{here}/autogluon_peer.py", best, "{public}", "{target}", "{metric}", "{seconds}", "{submission}"]
+    seeds: [0]
+baseline: [autogluon-medium, autogluon-best]

@@ -1,0 +1,13 @@
+# The same on tasks of other shapes. The last four are kept out of tuning.
+only: [alzheimer-assays, caravan-policies, leaf-species, school-maths, credit-status, diamond-cuts, meat-spectra, staff-attrition]
+time: 60s
+seeds: [0]
+strategies: [auto]
+peers:
+  autogluon-medium:
+    command: [$AUTOGLUON_PYTHON, "{here}/autogluon_peer.py", medium, "{public}", "{target}", "{metric}", "{seconds}", "{submission}"]
+    seeds: [0]
+  autogluon-best:
+    command: [$AUTOGLUON_PYTHON, "{here}/autogluon_peer.py", best, "{public}", "{target}", "{metric}", "{seconds}", "{submission}"]
+    seeds: [0]
+baseline: [autogluon-medium, autogluon-best]
