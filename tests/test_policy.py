@@ -20,6 +20,9 @@ class EndlessIdeas:
     def idea(self, step, parent, tree):
         return "idea"
 
+    def forecast(self, request, tree):
+        return None if request.parent is None else tree.nodes[request.parent].fold_seconds
+
 
 def policy(workers=2, **options):
     options = Options(**options)

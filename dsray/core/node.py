@@ -26,6 +26,7 @@ class Request(Record):
     author: Author = "builtin"
     idea: str = ""
     reason: str = ""
+    forecast: float | None = None  # seconds for a fold
 
 
 class Proposal(Record):
@@ -104,6 +105,11 @@ class Node:
     @property
     def works(self) -> bool:
         return self.status in ("complete", "partial")
+
+    @property
+    def fold_seconds(self) -> float | None:
+        """As measured, or else as foreseen."""
+        return self.seconds / len(self.folds) if self.folds else self.estimate or self.request.forecast
 
     @property
     def cost(self) -> float:

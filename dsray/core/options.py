@@ -54,7 +54,7 @@ class SearchOptions(_Strict):
     debug_prob: Share = 0.8
     max_debug_depth: Annotated[int, Field(ge=0)] = 10
     tune_prob: Share = 0.25
-    allocator: Literal["optuna", "greedy", "mcts"] = "optuna"
+    allocator: Literal["optuna", "greedy", "round_robin", "rank", "mcts"] = "optuna"
     greedy_prob: Share = 1.0
     blend_reward: bool = False
     cost_aware: bool = False

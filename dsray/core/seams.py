@@ -1,5 +1,6 @@
 """The interfaces that the engine is written against."""
 
+import math
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Literal, Protocol
@@ -19,6 +20,7 @@ class Room:
     nodes_left: int | None = None
     for_builtin: bool = True  # a worker is about to be idle
     for_model: bool = True  # one would be, by the time that a model has answered
+    fold_seconds: float = math.inf  # a node whose folds take longer would not finish in time
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,9 @@ class Policy(Protocol):
 class Operator(Protocol):
     def idea(self, step: Step, parent: Node | None, tree: Tree) -> str | None:
         """Name what this step would try, or None if it has nothing to offer. Quick, and without I/O."""
+
+    def forecast(self, request: Request, tree: Tree) -> float | None:
+        """The seconds that a fold of this node is likely to take, if that can be told."""
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
         """Write the requested node's code. Runs in a thread of its own, and may be slow."""

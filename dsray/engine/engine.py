@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 
@@ -47,11 +47,12 @@ class Engine:
         reason: events.StopReason = "error"
         try:
             ended = self._search()
-            self._abandon_work()
+            self._writing.clear()
             self._evaluation.close(self._wait_unless_stopped)
             reason = "interrupted" if self._stop.is_set() else ended
         finally:
-            self._abandon_work()
+            self._writing.clear()
+            self._evaluation.cancel()  # unfinished nodes stay pending in the journal, for a resume
             winner = self._evaluation.publish()
             self._run.record(events.RunStopped(reason=reason, winner=winner.id if winner else None))
 
@@ -99,9 +100,16 @@ class Engine:
                     self._start(tree.nodes[-1])
                 case events.BranchDropped():
                     run.record(decision)
+                case _ if self._lacks_only_time(room):
+                    self._evaluation.wind_down()
+                    return "time"
                 case _:
                     return "exhausted"
         return None
+
+    def _lacks_only_time(self, room: Room) -> bool:
+        unhurried = replace(room, fold_seconds=math.inf)
+        return room != unhurried and isinstance(self._crew.policy.decide(self._run.tree, unhurried), Request)
 
     def _room(self) -> Room:
         tree, workers, in_flight = self._run.tree, self._sandbox.workers, self._in_flight
@@ -112,6 +120,7 @@ class Engine:
             nodes_left=None if tree.limits.nodes is None else tree.limits.nodes - tree.finished - kept,
             for_builtin=len(self._writing - by_model) + len(self._evaluation.jobs) < workers + _SPARE_JOBS,
             for_model=len(self._writing & by_model) < wanted and len(by_model) < wanted + workers,
+            fold_seconds=self._evaluation.fold_seconds_left,
         )
 
     def _proposals_wanted(self) -> int:
@@ -188,8 +197,3 @@ class Engine:
     def _stop_model(self, error: ModelUnavailable) -> None:
         if self._run.tree.model_stop is None:
             self._run.record(error.event)
-
-    def _abandon_work(self) -> None:
-        """Unfinished nodes stay pending in the journal, for a resume."""
-        self._writing.clear()
-        self._evaluation.cancel()

@@ -39,6 +39,14 @@ class Evaluation(ABC):
     def search_seconds_left(self) -> float:
         return self._run.seconds_left - CLOSING_SECONDS
 
+    @property
+    def fold_seconds_left(self) -> float:
+        """The longest that each fold of a new node may take, if the node is to finish in time."""
+        return math.inf
+
+    def wind_down(self) -> None:  # noqa: B027 - optional
+        """No more nodes fit in the time, so an idle worker may begin on what follows the search."""
+
     def needs_last_node(self, in_flight: int) -> bool:
         """Whether `close` may add a node, for which the search must leave room."""
         return False

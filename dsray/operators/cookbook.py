@@ -1,12 +1,13 @@
 """Loads recipes: Jinja templates of candidates, each with the changes and remedies that it allows."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import jinja2
 import yaml
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, JsonValue, PositiveFloat, ValidationError
 
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.files import bundled, read_texts
@@ -24,6 +25,7 @@ class Change(BaseModel):
     plan: str = ""
     settings: dict[str, JsonValue] = {}
     params: dict[str, Param] = {}
+    slowdown: PositiveFloat = 1.0
 
 
 class Remedy(Change):
@@ -35,6 +37,8 @@ class Remedy(Change):
 
 
 class Recipe(Change):
+    gain: PositiveFloat = 1.0  # what it is expected to bring on this data, relative to the others
+    seconds: PositiveFloat | None = None  # for a fold, on one core
     improvements: list[Change] | None = None
     remedies: list[Remedy] | None = None
 
@@ -64,8 +68,13 @@ def _file_name(name: str) -> str:
     return Path(name).name if name.endswith((".py", _TEMPLATE)) else name + _TEMPLATE
 
 
+def _worth(recipe: Recipe) -> float:
+    """Gain for its time. The extra second keeps a trivial model from always going first."""
+    return recipe.gain / (recipe.seconds + 1) if recipe.seconds else math.inf
+
+
 class Cookbook:
-    """`recipes` holds those that suit the data, by file name and in the order given."""
+    """`recipes` holds those that suit the data, by file name and in the order to draft them."""
 
     def __init__(self, names: Iterable[str], sources: Mapping[str, str], profile: Profile) -> None:
         self._sources = sources
@@ -77,7 +86,8 @@ class Cookbook:
             lstrip_blocks=True,
             keep_trailing_newline=True,
         )
-        self.recipes = {file: recipe for file in map(_file_name, names) if (recipe := self._read(file))}
+        suitable = [(file, recipe) for file in map(_file_name, names) if (recipe := self._read(file))]
+        self.recipes = dict(sorted(suitable, key=lambda entry: -_worth(entry[1])))
         if not self.recipes:
             raise DsrayError("None of the chosen recipes suits this data. Add one, such as lightgbm, to recipes.")
         for file, recipe in self.recipes.items():

@@ -20,6 +20,7 @@ class Profile:
     texts: int
     id_like: int  # whole numbers that repeat, and so may be codes
     forward_in_time: bool
+    grouped: bool
     skewed_target: bool  # never negative, and with a long upper tail
 
     @property
@@ -44,6 +45,7 @@ def profile_of(task: Task) -> Profile:
         texts=sum(map(types.is_string_dtype, train.dtypes)),
         id_like=int(((numbers.fillna(0) % 1 == 0).all() & (distinct > 2) & (distinct <= len(numbers) / 4)).sum()),
         forward_in_time=task.dataset.splitter.times is not None,
+        grouped=task.dataset.splitter.groups is not None,
         skewed_target=task.dataset.problem == "regression"
         and bool(labels.min() >= 0 and (centred**3).mean() > 0.5 * labels.std() ** 3),
     )

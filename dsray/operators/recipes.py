@@ -1,10 +1,11 @@
 """Drafts, improves and debugs with recipes, and no language model."""
 
 from collections.abc import Mapping
+from statistics import median
 
 from pydantic import BaseModel, JsonValue
 
-from dsray.core.node import Node, Proposal, Step
+from dsray.core.node import Node, Proposal, Request, Step
 from dsray.core.seams import Candidate
 from dsray.core.space import Param
 from dsray.core.tree import Tree
@@ -34,6 +35,20 @@ class RecipeOperator:
             if change.name not in spent and _alters(change, state.settings, parent.proposal.params):
                 return change.name
         return None
+
+    def forecast(self, request: Request, tree: Tree) -> float | None:
+        """A draft's own estimate is corrected by how far off the estimates were for the drafts before it."""
+        recipes = self._cookbook.recipes
+        if request.parent is None:
+            drafts = (tree.nodes[branch] for branch in tree.branches)
+            timed = [(node, recipes[node.request.idea].seconds) for node in drafts if node.folds and not node.by_model]
+            pace = median([(node.fold_seconds or 0) / guess for node, guess in timed if guess] or [1.0])
+            return (seconds := recipes[request.idea].seconds) and seconds * pace
+        parent = tree.nodes[request.parent]
+        if request.step != "improve" or parent.proposal is None:
+            return None
+        changes = self._changes(request.step, parent, _State.model_validate(parent.proposal.state))
+        return (parent.fold_seconds or 0) * next(change.slowdown for change in changes if change.name == request.idea)
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
         change: Change

@@ -2,7 +2,7 @@
 
 import json
 
-from dsray.core.node import Node, Step
+from dsray.core.node import Node, Request, Step
 from dsray.core.seams import Candidate, Operator
 from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
@@ -22,6 +22,11 @@ class WithTuning:
         idea = json.dumps(params)
         asked = any(tree.nodes[node].request.idea == idea for node in tree.pending)
         return None if params is None or asked else idea
+
+    def forecast(self, request: Request, tree: Tree) -> float | None:
+        if request.step != "tune" or request.parent is None:
+            return self._writer.forecast(request, tree)
+        return tree.nodes[request.parent].fold_seconds
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
         if node.step != "tune" or node.parent is None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dsray.core.events import Event
-from dsray.core.node import Failure, Node, Proposal, Step
+from dsray.core.node import Failure, Node, Proposal, Request, Step
 from dsray.core.options import Options
 from dsray.core.seams import Candidate
 from dsray.core.tree import Tree
@@ -62,6 +62,9 @@ class ModelOperator:
         if step == "improve" and parent and dice.random() < self._options.trick_prob:
             return self._untried_trick(parent, tree)
         return ""
+
+    def forecast(self, request: Request, tree: Tree) -> float | None:
+        return None
 
     def _untried_trick(self, parent: Node, tree: Tree) -> str:
         """The best that this branch has not tried. One that let another branch down goes to the back."""
@@ -145,7 +148,7 @@ class ModelOperator:
             "plan": node.proposal.plan if node.proposal else "",
             "params": node.proposal.params if node.proposal else {},
             "outcome": memory.outcome(node, tree),
-            "seconds": node.seconds / max(1, len(node.folds)),
+            "seconds": node.fold_seconds if node.folds else node.seconds,
             "error": error,
             "output": printed.replace(error, "") if error else printed,
         }

@@ -29,7 +29,7 @@ class TreePolicy:
             return dropped
         drafts = sum(tree.nodes[branch].request.author == self._author for branch in tree.branches)
         if drafts < (wanted := self._drafts_wanted(tree)) and (
-            draft := self._draft(tree, f"draft {drafts + 1} of {wanted}")
+            draft := self._draft(tree, room, f"draft {drafts + 1} of {wanted}")
         ):
             return draft
         if room.nodes_left is not None and len(tree.pending) >= max(2, room.nodes_left / 2):
@@ -37,9 +37,9 @@ class TreePolicy:
         repair = self._debug(tree, dice) if self._options.debug_prob else None
         if repair and dice.random() < self._options.debug_prob:
             return repair
-        if request := self._break_stall(tree) or self._grow(tree, dice) or repair:
+        if request := self._break_stall(tree) or self._grow(tree, room, dice) or repair:
             return request
-        return "wait" if tree.pending else self._draft(tree, "no branch can be improved") or "done"
+        return "wait" if tree.pending else self._draft(tree, room, "no branch can be improved") or "done"
 
     def _drafts_wanted(self, tree: Tree) -> int:
         """A small budget keeps half of its nodes for improvements."""
@@ -50,8 +50,8 @@ class TreePolicy:
         late = self._options.late_focus and _share_spent(tree) > _LATE
         return GreedyAllocator(why="late in the run") if late else self._allocator
 
-    def _draft(self, tree: Tree, reason: str) -> Request | None:
-        return self._request("draft", None, tree, reason)
+    def _draft(self, tree: Tree, room: Room, reason: str) -> Request | None:
+        return self._request("draft", None, tree, reason, room.fold_seconds)
 
     def _debug(self, tree: Tree, dice: random.Random) -> Request | None:
         broken = [tree.nodes[node] for node in sorted(tree.broken_leaves)]
@@ -87,8 +87,10 @@ class TreePolicy:
             return Request(step="improve", parent=leader.id, author="model", idea="reflect", reason=reason)
         return None
 
-    def _grow(self, tree: Tree, dice: random.Random) -> Request | None:
-        branches = [branch for branch in tree.branches if branch not in tree.dropped and tree.best_of(branch)]
+    def _grow(self, tree: Tree, room: Room, dice: random.Random) -> Request | None:
+        longest = room.fold_seconds if self._author == "builtin" else math.inf  # a model may write quicker code
+        bests = {branch: tree.best_of(branch) for branch in tree.branches if branch not in tree.dropped}
+        branches = [branch for branch, best in bests.items() if best and (best.fold_seconds or 0) <= longest]
         steps: list[Step] = ["improve", "tune"] if self._options.tune_prob else ["improve"]
         if dice.random() < self._options.tune_prob:
             steps.reverse()
@@ -100,15 +102,20 @@ class TreePolicy:
                 only_own = step == "improve" and self._author == "builtin"
                 usable = (node for node in tree.branch(branch) if node.works and not (only_own and node.by_model))
                 parent = min(usable, key=tree.relative_loss, default=None)
-                if parent and (request := self._request(step, parent, tree, reason)):
+                if parent and (request := self._request(step, parent, tree, reason, longest)):
                     return request
         return None
 
-    def _request(self, step: Step, parent: Node | None, tree: Tree, reason: str) -> Request | None:
+    def _request(
+        self, step: Step, parent: Node | None, tree: Tree, reason: str, longest: float = math.inf
+    ) -> Request | None:
         if (idea := self._operator.idea(step, parent, tree)) is None:
             return None
         author: Author = "builtin" if step == "tune" else self._author
-        return Request(step=step, parent=parent.id if parent else None, author=author, idea=idea, reason=reason)
+        request = Request(step=step, parent=parent.id if parent else None, author=author, idea=idea, reason=reason)
+        if (seconds := self._operator.forecast(request, tree)) is None:
+            return request
+        return request.model_copy(update={"forecast": round(seconds, 3)}) if seconds <= longest else None
 
 
 class ChainPolicy(TreePolicy):
@@ -122,7 +129,7 @@ class ChainPolicy(TreePolicy):
             return repair
         latest = next((node for node in reversed(tree.nodes) if node.works and node.step != "blend"), None)
         step = latest and self._request("improve", latest, tree, f"the chain goes on from node {latest.id}")
-        return step or self._draft(tree, "the chain starts") or "done"
+        return step or self._draft(tree, room, "the chain starts") or "done"
 
 
 def idle_streak(nodes: list[Node], tree: Tree) -> int:

@@ -31,7 +31,8 @@ class Allocator(Protocol):
 def make_allocator(options: SearchOptions, author: Author, workers: int) -> Allocator:
     if options.allocator == "optuna":
         return OptunaAllocator(options, author, workers)
-    return GreedyAllocator(options.greedy_prob) if options.allocator == "greedy" else BanditAllocator()
+    others = {"mcts": BanditAllocator, "round_robin": RoundRobinAllocator, "rank": RankAllocator}
+    return others.get(options.allocator, GreedyAllocator)(options.greedy_prob)
 
 
 class GreedyAllocator:
@@ -50,6 +51,21 @@ class GreedyAllocator:
 
     def drop(self, tree: Tree) -> BranchDropped | None:
         return None
+
+
+class RoundRobinAllocator(GreedyAllocator):
+    def fund(self, tree: Tree, branches: Sequence[int], seed: int) -> tuple[int, str]:
+        branch = min(branches, key=lambda branch: tree.branches[branch][-1])
+        return branch, f"round robin: branch {branch} has waited the longest"
+
+
+class RankAllocator(GreedyAllocator):
+    """Draws the branch in place k with a weight of 1/k."""
+
+    def fund(self, tree: Tree, branches: Sequence[int], seed: int) -> tuple[int, str]:
+        ranked = sorted(branches, key=lambda branch: _standing(tree, branch))
+        (branch,) = random.Random(seed).choices(ranked, [1 / place for place in range(1, len(ranked) + 1)])
+        return branch, f"by rank: branch {branch} was drawn from place {ranked.index(branch) + 1} of {len(ranked)}"
 
 
 class BanditAllocator(GreedyAllocator):

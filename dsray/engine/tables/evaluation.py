@@ -35,18 +35,25 @@ if "fit" not in globals():
 
 
 class TableEvaluation(Evaluation):
-    """A node runs its first fold alone, and gets the rest if it looks promising."""
+    """A node runs its first fold alone, and keeps the rest for as long as it looks promising."""
 
     def __init__(self, run: Run, sandbox: Sandbox, task: Task) -> None:
         super().__init__(run, sandbox)
         self._task = task
         self._blender = Blender(run, task)
-        self._schedule = Schedule(run, task, self._blender, sandbox.workers)
+        self._schedule = Schedule(run, task, self._blender, sandbox.workers, self.jobs)
         self._sample = _sample_of(task)
 
     @property
     def search_seconds_left(self) -> float:
         return self._schedule.search_seconds_left
+
+    @property
+    def fold_seconds_left(self) -> float:
+        return self._schedule.fold_seconds_left
+
+    def wind_down(self) -> None:
+        self._refit(self._blender.weights, most=self._sandbox.workers - len(self.jobs))
 
     def needs_last_node(self, in_flight: int) -> bool:
         run = self._run
@@ -58,15 +65,17 @@ class TableEvaluation(Evaluation):
         missing = [fold for fold in range(len(self._task.folds)) if fold not in node.folds]
         if not missing:
             self._complete(node)
+        elif verdict := self._reason_to_stop(node):
+            self.cancel(node.id)
+            run.record(NodeFinished(node=node.id, status="partial", verdict=verdict))
         elif any(key[0] == node.id for key in self.jobs):
             return
         elif self._needs_sample(node):
             job = self._node_job(node, "sample", self._sample, self.job_limit * _SAMPLE_TIME)
             self._submit(node.id, "sample", job, node.id, partial(self._on_sample, node.id, job))
-        elif run.options.race and len(node.folds) == 1 and (verdict := self._lost_race(node)):
-            run.record(NodeFinished(node=node.id, status="partial", verdict=verdict))
         else:
-            for fold in [0] if run.options.race and not node.folds else missing:
+            # The very first node has nothing to race against, and brings the first submission.
+            for fold in [0] if run.options.race and not node.folds and (node.id or node.by_model) else missing:
                 job = self._node_job(node, stage_name(fold), self._task.folds[fold], self.job_limit, fold)
                 self._submit(node.id, stage_name(fold), job, node.id, partial(self._on_fold, node.id, fold, job))
 
@@ -87,6 +96,11 @@ class TableEvaluation(Evaluation):
 
     def close(self, wait: Callable[[], bool]) -> None:
         run, tree = self._run, self._run.tree
+        for node in {node for node, stage in self.jobs if stage != stage_name(None)}:
+            self.cancel(node)
+        self._refit(
+            self._blender.weights, most=self._sandbox.workers - len(self.jobs)
+        )  # to run while the blend is fitted
         begun = [tree.nodes[node] for node in sorted(tree.pending) if tree.nodes[node].folds]
         if pick_winner(tree, self._task) is None and begun and self._task.has_test:
             furthest = max(begun, key=lambda node: len(node.folds))
@@ -95,7 +109,10 @@ class TableEvaluation(Evaluation):
         if cut_short or (self._blender.is_due and tree.finished < (tree.limits.nodes or math.inf)):
             self._blender.add_node(min(cut_short, default=len(tree.nodes)))
         if tree.best and tree.best.proposal:
-            self._refit(tree.best.proposal.weights or {tree.best.id: 1.0})
+            members = tree.best.proposal.weights or {tree.best.id: 1.0}
+            for node in {node for node, _ in self.jobs} - set(members):
+                self.cancel(node)
+            self._refit(members, most=len(members))
         while self.jobs and self._schedule.job_seconds_left > 0 and wait():
             pass
 
@@ -113,20 +130,32 @@ class TableEvaluation(Evaluation):
         untried = node.request.author == "model" and node.estimate is None and not node.folds
         return self._run.options.sample_first and worthwhile and untried
 
-    def _lost_race(self, node: Node) -> str | None:
-        if (leader := self._run.tree.leader) is None:
+    def _reason_to_stop(self, node: Node) -> str | None:
+        """Checked after each fold, until so few are left that the workers have begun them."""
+        options, leader, done = self._run.options, self._run.tree.leader, sorted(node.folds)
+        if leader is None or not done or (len(done) > 1 and len(self._task.folds) - len(done) <= self._sandbox.workers):
             return None
-        noise = 0.5 / math.sqrt(len(self._task.folds[0].held))
-        if node.folds[0].loss <= leader.folds[0].loss * (1 + noise) or self._blender.would_gain(node):
+        if not self._schedule.can_finish(node):
+            return "there was no time for its other folds"
+        # A near miss may still lead in the end. With a blend it would add nothing that the leader doesn't.
+        noise = 0 if options.blend else 0.5 / math.sqrt(sum(len(self._task.folds[fold].held) for fold in done))
+        own, leaders = (sum(rival.folds[fold].loss for fold in done) for rival in (node, leader))
+        if not options.race or own <= leaders * (1 + noise) or self._blender.would_gain(node):
             return None
-        return f"behind node {leader.id} on the first fold" + ", and no help to the blend" * self._run.options.blend
+        where = "the first fold" if len(done) == 1 else f"{len(done)} folds"
+        return f"behind node {leader.id} on {where}" + ", and no help to the blend" * options.blend
 
-    def _refit(self, weights: dict[int, float]) -> None:
-        everything = np.arange(len(self._task.labels))
-        for priority, node in enumerate(self._schedule.to_refit(weights)):
-            if self._schedule.refit_seconds(node) * 0.7 < self._schedule.job_seconds_left:
-                job = self._node_job(node, "refit", Fold(everything, everything[:0]), self.job_limit * 1.5)
-                self._submit(node.id, "refit", job, priority, partial(self._on_refit, node.id, job))
+    def _refit(self, weights: dict[int, float], most: int) -> None:
+        schedule, everything = self._schedule, np.arange(len(self._task.labels))
+        due = [
+            node
+            for node in schedule.to_refit(weights)
+            if schedule.refit_seconds(node) * 0.7 < schedule.job_seconds_left
+        ]
+        for node in due[: max(0, most)]:
+            schedule.refits_begun.add(node.id)
+            job = self._node_job(node, "refit", Fold(everything, everything[:0]), self.job_limit * 1.5)
+            self._submit(node.id, "refit", job, len(self._run.tree.nodes), partial(self._on_refit, node.id, job))
 
     def _node_job(self, node: Node, stage: str, rows: Fold, limit: float, fold: int | None = None) -> FitJob:
         assert node.proposal is not None

@@ -1,22 +1,31 @@
 """Divides the run's time between the search and the work that must follow it."""
 
+import math
+from collections.abc import Collection
+
 from dsray.core.node import Node
 from dsray.engine.evaluation import CLOSING_SECONDS
 from dsray.engine.run import Run
 from dsray.engine.tables.blending import Blender
 from dsray.tasks.task import Task
 
-_REFIT_OVER_FOLD = 1.4  # more rows, and some slack
-_MOST_FOR_REFITS = 0.35
+_MOST_FOR_REFITS = 0.4
+_LEAST_WEIGHT = 0.08  # a lighter member is refitted only if there is time to spare
+_SLACK = 1.1
 
 
 class Schedule:
-    def __init__(self, run: Run, task: Task, blender: Blender, workers: int) -> None:
+    """`jobs` is the evaluation's live set of nodes and stages."""
+
+    def __init__(self, run: Run, task: Task, blender: Blender, workers: int, jobs: Collection[tuple[int, str]]) -> None:
+        self.refits_begun: set[int] = set()
         self._run = run
         self._task = task
         self._blender = blender
         self._workers = workers
+        self._jobs = jobs
         self._allowed = (run.tree.limits.seconds or 0.0) - run.tree.elapsed  # since this start or resume
+        self._growth = len(task.labels) * len(task.folds) / sum(len(fold.train) for fold in task.folds)
 
     @property
     def job_seconds_left(self) -> float:
@@ -25,17 +34,40 @@ class Schedule:
 
     @property
     def search_seconds_left(self) -> float:
-        costs = [self.refit_seconds(node) for node in self.to_refit(self._blender.weights)]
+        """The blend is fitted while the refits run."""
+        weights = self._blender.weights
+        costs = [self.refit_seconds(node) for node in self.to_refit(weights) if weights[node.id] >= _LEAST_WEIGHT]
         refits = min(max([sum(costs) / self._workers, *costs]), _MOST_FOR_REFITS * self._allowed)
-        return self.job_seconds_left - self._blender.closing_seconds - refits
+        return self.job_seconds_left - max(self._blender.closing_seconds, refits)
+
+    @property
+    def fold_seconds_left(self) -> float:
+        """The longest that a new node's folds may take each, if it is to finish after the work in hand."""
+        tree, folds = self._run.tree, len(self._task.folds)
+        if tree.leader is None or tree.limits.seconds is None:
+            return math.inf
+        in_hand = 0.0
+        for node in {tree.nodes[node].id for node, _ in self._jobs}:
+            # One of its folds is likely half done.
+            in_hand += (tree.nodes[node].fold_seconds or 0) * max(0.5, folds - len(tree.nodes[node].folds) - 0.5)
+        left = self.search_seconds_left
+        return min(left, (left * self._workers - in_hand) / (folds + self._needs_refits * self._growth))
+
+    def can_finish(self, node: Node) -> bool:
+        """Whether its other folds could end in time, if it had all the workers."""
+        rounds = math.ceil((len(self._task.folds) - len(node.folds)) / self._workers)
+        return rounds * (node.fold_seconds or 0) * 0.8 < self.search_seconds_left
 
     def to_refit(self, weights: dict[int, float]) -> list[Node]:
-        """Those of these nodes that would gain from training on all rows, the weightiest first."""
-        run = self._run
-        if not (run.options.refit and self._task.leaves_rows_unused and self._task.has_test):
+        """Those of these nodes that have yet to train on all rows, the weightiest first."""
+        if not (self._run.options.refit and self._task.has_test):
             return []
-        nodes = (run.tree.nodes[node] for node in sorted(weights, key=lambda node: -weights[node]))
-        return [node for node in nodes if not node.refitted]
+        nodes = (self._run.tree.nodes[node] for node in sorted(weights, key=lambda node: -weights[node]))
+        return [node for node in nodes if not node.refitted and node.id not in self.refits_begun]
 
     def refit_seconds(self, node: Node) -> float:
-        return node.seconds / len(node.folds) * _REFIT_OVER_FOLD
+        return (node.fold_seconds or 0) * self._growth * _SLACK
+
+    @property
+    def _needs_refits(self) -> bool:
+        return self._run.options.refit and self._task.has_test and self._task.leaves_rows_unused
