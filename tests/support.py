@@ -69,9 +69,9 @@ def write_task(folder, rows=None, description="", sample=None, test_rows=40):
     return folder
 
 
-def infer(source, **options):
+def infer(source, seconds=None, **options):
     options = TaskOptions(**options)
-    return infer_task(read_tables(source, options), options)
+    return infer_task(read_tables(source, options), options, seconds)
 
 
 def candidate(body, above=""):
@@ -156,12 +156,12 @@ class Story:
         self.record(events.NodeProposed(node=node, proposal=Proposal(**{"title": "node"} | proposal)))
         return node
 
-    def finish(self, node, loss, kind="error", message="ValueError: broken"):
+    def finish(self, node, loss, kind="error", message="ValueError: broken", seconds=0.0):
         if loss is None:
             self.record(events.NodeFinished(node=node, status="failed", failure=Failure(kind=kind, message=message)))
         else:
             score = Score(value=loss, loss=loss)
-            self.record(events.FoldScored(node=node, fold=0, score=score))
+            self.record(events.FoldScored(node=node, fold=0, score=score, seconds=seconds))
             self.record(events.NodeFinished(node=node, status="complete", score=score))
         return self.tree.nodes[node]
 

@@ -17,6 +17,9 @@ class EndlessIdeas:
     def idea(self, step, parent, tree):
         return ""
 
+    def forecast(self, request, tree):
+        return None
+
 
 def decide(story, author="builtin", **options):
     options = Options(**{"num_drafts": 2, "tune_prob": 0, "branch_patience": 1000} | options)

@@ -28,6 +28,11 @@ def test_help_and_import_load_no_heavy_library():
     assert not {"numpy", "pandas", "ray", "optuna", "mlflow", "sklearn"} & set(loaded)
 
 
+def test_a_search_without_a_model_loads_no_litellm():
+    code = "import sys, dsray.api.runs, dsray.api.inputs, dsray.api.search; print(*sys.modules)"
+    assert "litellm" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
 def test_the_manual_lists_every_option():
     listed = re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/options.md").read_text(), re.MULTILINE)
     assert sorted(listed) == sorted(Options.model_fields)

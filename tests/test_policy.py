@@ -67,6 +67,21 @@ def test_greedy_always_takes_the_best_node():
     assert counts == [1, 18, 1] and not tree.dropped
 
 
+def test_round_robin_is_even_and_rank_leans_to_the_best():
+    assert grow((1.2, 1.0, 1.4), 21, allocator="round_robin")[1] == [7, 7, 7]
+    second, first, third = grow((1.2, 1.0, 1.4), 150, allocator="rank")[1]
+    assert first > second > third > 10
+
+
+def test_a_node_that_would_not_finish_gives_way_to_a_quicker_one():
+    story = Story()
+    for loss, seconds in ((1.0, 9), (1.1, 2)):
+        story.finish(story.request(Request(step="draft")), loss, seconds=seconds)
+    chosen = policy(num_drafts=2, allocator="greedy")
+    requests = [chosen.decide(story.tree, Room(fold_seconds=seconds)) for seconds in (10, 5)]
+    assert [(request.parent, request.forecast) for request in requests] == [(0, 9), (1, 2)]
+
+
 def test_the_same_tree_gives_the_same_decision():
     tree, _ = grow((1.0, 1.0, 1.0), 12)
     assert policy(num_drafts=3).decide(tree, Room()) == policy(num_drafts=3).decide(tree, Room())

@@ -60,7 +60,11 @@ def test_every_score_can_be_recomputed_from_the_kept_predictions(built_in):
             held = np.concatenate([arrays["held"] for arrays in kept])
             assert log_loss(task.labels[task.scored_rows], held) == pytest.approx(node.score.value)
         if node.id == tree.stop.winner:
-            np.testing.assert_allclose(pd.read_csv(built_in.output).y, np.mean([a["test"] for a in kept], axis=0))
+            averaged = np.mean([arrays["test"] for arrays in kept], axis=0)
+            weights = node.proposal.weights or {node.id: 1}
+            refits = {n: np.load(built_in.folder / f"nodes/{n:03d}/refit.npz")["test"] for n in weights}
+            refitted = sum(weight * refits[member] for member, weight in weights.items())
+            np.testing.assert_allclose(pd.read_csv(built_in.output).y, (averaged + refitted) / 2)
     assert built_in.score == min(node.score.value for node in tree.nodes if node.score)
     assert {"draft", "improve", "blend"} <= {node.step for node in tree.nodes}
 
@@ -156,6 +160,22 @@ def test_a_blend_wins_where_it_is_better_and_its_code_reproduces_it(tmp_path):
     assert len(pd.read_csv(blended.output)) == 240
     again = solve(make_rows(), tmp_path / "again", recipes=[blended.folder / "best_solution.py"], target="y")
     assert again.score == pytest.approx(blended.score, rel=0.02)
+
+
+def test_a_node_that_starts_well_and_falls_behind_loses_its_last_folds(tmp_path):
+    lucky = candidate("time.sleep(0.3)\nreturn lambda r: 10.3 + 2 * r.x + (9 if context.seed else r.colour == 'red') - 0.3")
+    recipes = write_recipes(tmp_path, line=LINE, lucky=lucky)
+    options = {"recipes": recipes, "target": "y", "folds": 8, "asynchronous": False, "workers": 1}
+    first, second = tree_of(solve(make_rows(), tmp_path / "run", **options).folder).nodes
+    assert second.folds[0].loss < first.folds[0].loss
+    assert (second.status, second.verdict) == ("partial", "behind node 0 on 2 folds, and no help to the blend")
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_a_failed_job_leaves_its_scratch_files_on_request(keep, tmp_path):
+    recipes = write_recipes(tmp_path, broken=candidate("open('notes.txt', 'w')\n1 / 0"))
+    solve(make_rows(), tmp_path / "run", recipes=recipes, target="y", keep_workspace_on_failure=keep)
+    assert any(tmp_path.rglob("notes.txt")) == keep
 
 
 def test_a_template_is_debugged_improved_and_refitted(tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from dsray.api.kit import SCRIPTS_NEED_A_MODEL
+from dsray.api.limits import first_limits
 from dsray.core.errors import DsrayError
 from dsray.core.events import TaskSummary
 from dsray.core.options import Options
@@ -29,7 +30,7 @@ class Inputs:
             raise DsrayError("A grader is for free scripts, and the option script is false. Drop one of the two.")
         if self.source is not None and not (options.script or options.grader):
             try:
-                return infer_task(self._tables(self.source, options), options)
+                return infer_task(self._tables(self.source, options), options, first_limits(options).seconds)
             except NoTable as error:
                 if options.script is False or options.model is None:
                     hint = " For a task with no table, name a --model to write free scripts." * (options.script is None)

@@ -28,6 +28,11 @@ class Profile:
         """Ratings are fitted as values."""
         return self.problem in ("binary", "multiclass")
 
+    @property
+    def outputs(self) -> int:
+        """How many values a model has to fit for each row."""
+        return self.classes if self.problem == "multiclass" else 1
+
 
 def profile_of(task: Task) -> Profile:
     train, labels = task.dataset.train, task.labels

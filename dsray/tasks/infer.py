@@ -21,7 +21,8 @@ from dsray.tasks.task import Task, TaskSpec
 from dsray.tasks.validation import FEWEST_ROWS, find_scheme, make_folds
 
 
-def infer_task(tables: Tables, options: TaskOptions) -> tuple[Task, TaskSummary]:
+def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = None) -> tuple[Task, TaskSummary]:
+    """`seconds` is the run's time limit."""
     findings = Findings()
     _note_files(tables, options, findings)
     reader = TypedReader(tables.train, options)
@@ -42,7 +43,7 @@ def infer_task(tables: Tables, options: TaskOptions) -> tuple[Task, TaskSummary]
     if (times := scheme.splitter(train).times) is not None:
         order = order[np.argsort(times[order], kind="stable")]
     train, labels = train.take(order).reset_index(drop=True), labels[order]
-    folds = make_folds(train, len(test), labels, problem, scheme, options, findings)
+    folds = make_folds(train, len(test), labels, problem, scheme, options, findings, seconds)
 
     columns, spelled = prediction_columns(asked, target.name, problem, classes, metric, options, findings)
     if sample:

@@ -17,6 +17,8 @@ FEWEST_ROWS = 10
 _FOLDS = 5
 _HOLDOUT_SHARE = 0.2
 _LARGE_ROWS, _LARGE_CELLS = 100_000, 10_000_000
+_ROWS_FOR_A_SOUND_HOLDOUT = 20_000
+_ROWS_A_SECOND = 1600  # of twenty columns and one output. Past this, five folds leave time for only a few nodes.
 _NEARLY_ALL = 0.95
 _TIME_NAME = re.compile(r"(?i:time|date|year|month|week|day|period|season|epoch|\b(ts|dt|t|era)\b)|DT$")
 
@@ -77,6 +79,15 @@ def _unseen_in_test(train: pd.DataFrame, test: pd.DataFrame) -> str | None:
     return min(grouping)[2] if grouping else None
 
 
+def _why_holdout(train: pd.DataFrame, outputs: int, seconds: float | None) -> str | None:
+    if len(train) > _LARGE_ROWS or train.size > _LARGE_CELLS:
+        return "the table is large"
+    work = len(train) * outputs * max(1, train.shape[1] / 20)
+    if seconds and len(train) > _ROWS_FOR_A_SOUND_HOLDOUT and work > _ROWS_A_SECOND * seconds:
+        return "the table is large for the time allowed"
+    return None
+
+
 def make_folds(
     train: pd.DataFrame,
     test_rows: int,
@@ -85,8 +96,9 @@ def make_folds(
     scheme: Scheme,
     options: TaskOptions,
     findings: Findings,
+    seconds: float | None,
 ) -> list[Fold]:
-    large = len(train) > _LARGE_ROWS or train.size > _LARGE_CELLS
+    large = _why_holdout(train, len(np.unique(labels)) if problem == "multiclass" else 1, seconds)
     wanted = options.folds or ("holdout" if large else _FOLDS)
     count, share = (1, _HOLDOUT_SHARE) if wanted == "holdout" else (wanted, 1 / wanted)
     if scheme.kind == "time":  # windows as long as the test's, which leave the earliest fold enough to train on
@@ -102,6 +114,6 @@ def make_folds(
         "time": f"forward in {scheme.column}",
     }[scheme.kind]
     how_many = f"{len(folds)} folds" if len(folds) > 1 else f"one holdout of {len(folds[0].held):,} rows"
-    why = "; the count is your option" if options.folds else "; the table is large" if large else ""
+    why = "; the count is your option" if options.folds else f"; {large}" if large else ""
     findings.add("validation", f"{how_many}, {manner}", scheme.source + why)
     return folds

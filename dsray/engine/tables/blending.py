@@ -25,7 +25,8 @@ class Blender:
         self.closing_seconds = 0.0  # what `add_node` is likely to take
         self._run = run
         self._task = task
-        self._on_first_fold = np.empty(0)
+        self._by_fold: list[np.ndarray] = []  # the running blend's predictions
+        self._held: dict[int, np.ndarray] = {}  # those of the last contenders
         self._loss = 0.0
         if run.tree.leader:
             self._refresh(self._contenders())
@@ -38,12 +39,12 @@ class Blender:
             self._run.record(NodeBlended(node=node.id, gain=gain * (gain > _NOISE), members=tuple(self.weights)))
 
     def would_gain(self, node: Node) -> bool:
-        """Whether a little of this node makes the blend better on the first fold."""
-        run = self._run
+        """Whether a little of this node makes the blend better on the folds that it has run."""
+        run, done = self._run, sorted(node.folds)
         if not run.options.blend:
             return False
-        members = [self._on_first_fold, run.folder.predictions(node.id, 0, "held")]
-        mixer = Mixer(self._task, self._task.folds[0].held, members)
+        members = [np.concatenate([self._by_fold[fold] for fold in done]), run.folder.held_predictions(node)]
+        mixer = Mixer(self._task, np.concatenate([self._task.folds[fold].held for fold in done]), members)
         return mixer.loss(np.array([1 - _TRIAL_WEIGHT, _TRIAL_WEIGHT])) < mixer.loss(np.array([1.0, 0.0]))
 
     @property
@@ -70,8 +71,7 @@ class Blender:
         plan = f"Average {shares}. The score is that of weights fitted on other rows."
         title = f"{len(weights)} of {len(contenders)} nodes"
         run.record(NodeProposed(node=node_id, proposal=Proposal(title=title, plan=plan, weights=weights)))
-        ends = np.cumsum([len(fold.held) for fold in task.folds])
-        for fold, part in enumerate(np.split(held, ends[:-1])):
+        for fold, part in enumerate(self._split(held)):
             tests = [run.folder.predictions(member, fold, "test") for member in weights]
             run.folder.save_predictions(node_id, fold, Predictions(part, mix(task, tests, list(weights.values()))))
             run.record(FoldScored(node=node_id, fold=fold, score=score(task, task.folds[fold].held, part)))
@@ -93,14 +93,18 @@ class Blender:
             self.weights = {run.tree.leader.id: 1.0} if run.tree.leader else {}
             return
         self._fit(contenders)
-        firsts = [run.folder.predictions(member, 0, "held") for member in self.weights]
-        self._on_first_fold = mix(self._task, firsts, list(self.weights.values()))
+        members = [self._held[member] for member in self.weights]
+        self._by_fold = self._split(mix(self._task, members, list(self.weights.values())))
         self.closing_seconds = min(time.monotonic() - started, 0.05 * run.elapsed) * (CROSS_FIT_PARTS + 1)
 
     def _fit(self, contenders: list[Node]) -> Mixer:
-        run = self._run
-        mixer = Mixer(self._task, self._task.scored_rows, [run.folder.held_predictions(node) for node in contenders])
+        load, known = self._run.folder.held_predictions, self._held
+        self._held = {node.id: known[node.id] if node.id in known else load(node) for node in contenders}
+        mixer = Mixer(self._task, self._task.scored_rows, list(self._held.values()))
         self._loss = mixer.loss(fitted := mixer.weights())
         pairs = sorted(zip(fitted, (node.id for node in contenders), strict=True), reverse=True)
         self.weights = {member: float(weight) for weight, member in pairs if weight}
         return mixer
+
+    def _split(self, held: np.ndarray) -> list[np.ndarray]:
+        return np.split(held, np.cumsum([len(fold.held) for fold in self._task.folds])[:-1])

@@ -98,9 +98,7 @@ class TableEvaluation(Evaluation):
         run, tree = self._run, self._run.tree
         for node in {node for node, stage in self.jobs if stage != stage_name(None)}:
             self.cancel(node)
-        self._refit(
-            self._blender.weights, most=self._sandbox.workers - len(self.jobs)
-        )  # to run while the blend is fitted
+        self.wind_down()  # these refits run while the blend is fitted
         begun = [tree.nodes[node] for node in sorted(tree.pending) if tree.nodes[node].folds]
         if pick_winner(tree, self._task) is None and begun and self._task.has_test:
             furthest = max(begun, key=lambda node: len(node.folds))

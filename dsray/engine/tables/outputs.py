@@ -30,9 +30,9 @@ def _test_predictions(run: Run, task: Task, node: Node) -> np.ndarray:
     if node.proposal and (weights := node.proposal.weights):
         members = [_test_predictions(run, task, run.tree.nodes[member]) for member in weights]
         return mix(task, members, list(weights.values()))
-    if node.refitted:
-        return run.folder.predictions(node.id, None, "test")
-    # Forward in time, only the first fold has trained on nearly all the past.
-    folds = sorted(node.folds)[: 1 if task.leaves_rows_unused else None]
-    tests = [run.folder.predictions(node.id, fold, "test") for fold in folds]
-    return mix(task, tests, [1 / len(folds)] * len(folds))
+    if task.leaves_rows_unused:  # forward in time, only the first fold has trained on nearly all the past
+        return run.folder.predictions(node.id, None if node.refitted else min(node.folds), "test")
+    tests = [run.folder.predictions(node.id, fold, "test") for fold in sorted(node.folds)]
+    average = mix(task, tests, [1 / len(tests)] * len(tests))
+    # The refit has seen more rows, and the average has less noise.
+    return mix(task, [average, run.folder.predictions(node.id, None, "test")], [0.5, 0.5]) if node.refitted else average
