@@ -3,9 +3,9 @@
 
 default_time: 5m
 
-# Drafted in this order, leaving out those that don't suit the data.
-recipes: [text, lightgbm, linear, stacked, forest, kernel, network]
-num_drafts: 7
+# Those that suit the data are drafted, by expected gain for their time.
+recipes: [text, lightgbm, linear, stacked, process, network, lasso, kernel, forest]
+num_drafts: 10
 tune_prob: 0.2
 
 allocator: optuna

@@ -87,7 +87,9 @@ def test_the_tasks_cover_every_recipe():
 def test_drafts_go_by_gain_for_their_time_and_forecasts_learn_the_pace(tmp_path):
     for name, gain, seconds in (("slow", 3, 19), ("quick", 1, 1), ("strong", 4, 3)):
         head = f"name: {name}\ngain: {gain}\nseconds: {seconds}"
-        (tmp_path / f"{name}.py.j2").write_text(f"{{% block recipe %}}{head}{{% endblock %}}{{% block code %}}{{% endblock %}}")
+        (tmp_path / f"{name}.py.j2").write_text(
+            f"{{% block recipe %}}{head}{{% endblock %}}{{% block code %}}{{% endblock %}}"
+        )
     cookbook = cookbook_for(awkward_task("values"), list(map(str, tmp_path.iterdir())))
     assert [recipe.name for recipe in cookbook.recipes.values()] == ["strong", "quick", "slow"]
     story, operator, slow = Story(), RecipeOperator(cookbook), Request(step="draft", idea="slow.py.j2")

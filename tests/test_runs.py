@@ -50,6 +50,7 @@ def test_the_result_and_submission(built_in):
 
 
 def test_every_score_can_be_recomputed_from_the_kept_predictions(built_in):
+    from scipy.special import expit, logit
     from sklearn.metrics import log_loss
 
     task, tree = Task.load(built_in.folder / "task"), tree_of(built_in.folder)
@@ -60,11 +61,11 @@ def test_every_score_can_be_recomputed_from_the_kept_predictions(built_in):
             held = np.concatenate([arrays["held"] for arrays in kept])
             assert log_loss(task.labels[task.scored_rows], held) == pytest.approx(node.score.value)
         if node.id == tree.stop.winner:
-            averaged = np.mean([arrays["test"] for arrays in kept], axis=0)
+            averaged = np.mean([logit(arrays["test"]) for arrays in kept], axis=0)
             weights = node.proposal.weights or {node.id: 1}
             refits = {n: np.load(built_in.folder / f"nodes/{n:03d}/refit.npz")["test"] for n in weights}
-            refitted = sum(weight * refits[member] for member, weight in weights.items())
-            np.testing.assert_allclose(pd.read_csv(built_in.output).y, (averaged + refitted) / 2)
+            refitted = sum(weight * logit(refits[member]) for member, weight in weights.items())
+            np.testing.assert_allclose(pd.read_csv(built_in.output).y, expit((averaged + refitted) / 2), atol=1e-4)
     assert built_in.score == min(node.score.value for node in tree.nodes if node.score)
     assert {"draft", "improve", "blend"} <= {node.step for node in tree.nodes}
 
@@ -163,7 +164,9 @@ def test_a_blend_wins_where_it_is_better_and_its_code_reproduces_it(tmp_path):
 
 
 def test_a_node_that_starts_well_and_falls_behind_loses_its_last_folds(tmp_path):
-    lucky = candidate("time.sleep(0.3)\nreturn lambda r: 10.3 + 2 * r.x + (9 if context.seed else r.colour == 'red') - 0.3")
+    lucky = candidate(
+        "time.sleep(0.3)\nreturn lambda r: 10.3 + 2 * r.x + (9 if context.seed else r.colour == 'red') - 0.3"
+    )
     recipes = write_recipes(tmp_path, line=LINE, lucky=lucky)
     options = {"recipes": recipes, "target": "y", "folds": 8, "asynchronous": False, "workers": 1}
     first, second = tree_of(solve(make_rows(), tmp_path / "run", **options).folder).nodes

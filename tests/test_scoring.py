@@ -76,6 +76,15 @@ def test_mixing_averages_independent_errors_and_ignores_junk(tmp_path, metric):
     assert score(task, task.scored_rows, mixer.cross_fitted()).loss < 0.8 * alone
 
 
+@pytest.mark.parametrize(("metric", "total"), [("logloss", 2), ("auc", 1)])
+def test_for_log_loss_independent_evidence_adds_up(tmp_path, metric, total):
+    task, _ = infer(write_task(tmp_path, make_rows("binary", 3000)), metric=metric)
+    truth = task.labels[task.scored_rows]
+    clues = truth - 0.5 + np.random.default_rng(0).normal(size=(2, len(truth)))  # each is its own log odds
+    weights = Mixer(task, task.scored_rows, list(1 / (1 + np.exp(-clues)))).weights()
+    np.testing.assert_allclose(weights, total / 2, atol=0.15)
+
+
 def test_a_blend_is_scored_with_weights_from_other_rows(tmp_path):
     task, _ = infer(write_task(tmp_path, make_rows("binary", 140)), metric="logloss")
     members = list(np.random.default_rng(0).random((20, 100)))

@@ -248,6 +248,8 @@ def test_a_task_that_makes_no_sense_is_explained(rows, options, message):
         infer(rows, **options)
 
 
-@pytest.mark.parametrize(("problem", "seconds", "folds"), [("binary", 20, 5), ("multiclass", 20, 1), ("multiclass", 60, 5)])
+@pytest.mark.parametrize(
+    ("problem", "seconds", "folds"), [("binary", 20, 5), ("multiclass", 20, 1), ("multiclass", 60, 5)]
+)
 def test_a_short_time_makes_a_middling_table_large(problem, seconds, folds):
     assert len(infer(make_rows(problem, 21_000), seconds, target="y")[0].folds) == folds

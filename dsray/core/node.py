@@ -109,7 +109,9 @@ class Node:
     @property
     def fold_seconds(self) -> float | None:
         """As measured, or else as foreseen."""
-        return self.seconds / len(self.folds) if self.folds else self.estimate or self.request.forecast
+        return (
+            self.seconds / (len(self.folds) + self.refitted) if self.folds else self.estimate or self.request.forecast
+        )
 
     @property
     def cost(self) -> float:

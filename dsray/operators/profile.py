@@ -29,6 +29,10 @@ class Profile:
         return self.problem in ("binary", "multiclass")
 
     @property
+    def columns(self) -> int:
+        return self.numbers + self.categories + self.times + self.texts
+
+    @property
     def outputs(self) -> int:
         """How many values a model has to fit for each row."""
         return self.classes if self.problem == "multiclass" else 1

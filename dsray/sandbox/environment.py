@@ -13,6 +13,9 @@ _THREAD_LIMITS = (
     "NUMEXPR_NUM_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
+# Each job is a new process, and would spend a sixth of its time on page faults if glibc kept handing memory back.
+_MALLOC = {"hugetlb": 1, "mmap_threshold": 2**25, "trim_threshold": 2**27, "top_pad": 2**24}
+QUICK_MEMORY = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())}
 
 
 def bare_environment(threads: int) -> dict[str, str]:

@@ -23,7 +23,7 @@ import psutil
 
 from dsray.core.jobs import Job, JobResult, ScriptJob
 from dsray.sandbox.bounded_log import BoundedLog
-from dsray.sandbox.environment import bare_environment
+from dsray.sandbox.environment import QUICK_MEMORY, bare_environment
 from dsray.sandbox.landlock import landlock_works, readable_paths, without
 from dsray.sandbox.orders import JobFolder, Order, WorkerSettings
 from dsray.sandbox.reaper import adopt_orphans, kill_descendants
@@ -48,7 +48,7 @@ class Worker:
         with theirs:
             self._warm = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "dsray.sandbox.warm", *arguments],
-                env=bare_environment(settings.threads) | {"HOME": str(self._workspace)},
+                env=bare_environment(settings.threads) | QUICK_MEMORY | {"HOME": str(self._workspace)},
                 cwd=self._workspace,
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],

@@ -7,6 +7,7 @@ import jinja2
 
 from dsray.core.node import Node
 from dsray.engine.run import Run
+from dsray.tasks.mixing import PROBABILITY_FLOOR
 from dsray.tasks.task import Task
 
 
@@ -35,4 +36,6 @@ def blend_source(run: Run, task: Task, weights: dict[int, float]) -> str:
     ]
     text = (resources.files("dsray.engine.tables") / "blend.py.j2").read_text(encoding="utf-8")
     template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
-    return str(template.render(members=members, problem=task.dataset.problem, metric=task.metric.name))
+    return str(
+        template.render(members=members, problem=task.dataset.problem, metric=task.metric.name, floor=PROBABILITY_FLOOR)
+    )
