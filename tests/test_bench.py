@@ -16,6 +16,7 @@ from dsray.bench.definition import check, read_definition
 from dsray.bench.grading import find_answers
 from dsray.bench.results import Outcome, load_outcomes
 from dsray.bench.summary import Summary
+from dsray.core.files import locked
 
 COPY_SAMPLE = "import shutil, sys; shutil.copy(sys.argv[1] + '/sample_submission.csv', sys.argv[2])"
 PEER = {"command": [sys.executable, "-c", COPY_SAMPLE, "{public}", "{submission}"]}
@@ -46,9 +47,12 @@ def test_an_interrupted_benchmark_goes_on_grades_and_logs_each_cell_once(tmp_pat
     out, run = tmp_path / "out", tmp_path / "out/cells/line/mine/seed-0/run"
     first = subprocess.Popen([*DSRAY, "bench", definition, "--out", out])
     wait_until(lambda: entries_of(run, "node_finished"))
-    assert "still going" in dsray_command("bench", definition, "--out", out).stderr
+    with pytest.raises(BlockingIOError), locked(out, wait=False):
+        pass
     first.send_signal(signal.SIGTERM)
     assert first.wait() == 130 and not load_outcomes(out / "results.jsonl")
+    with locked(out, wait=False):
+        assert "still going" in dsray_command("bench", definition, "--out", out).stderr
 
     assert dsray_command("bench", definition, "--out", out).returncode == 0
     assert len(entries_of(run, "run_resumed")) == 1

@@ -138,7 +138,8 @@ def test_improvements_build_on_their_parent_and_run_out():
     children = list(iter(lambda: kitchen.step("improve", better, 3.0), None))
     titles = [node.proposal.title for node in (better, *children)]
     assert len(set(titles)) == len(titles) > 5
-    assert all(node.proposal.state["settings"]["ids"] for node in children)
+    losses = {node.proposal.title: node.proposal.state["settings"]["loss"] for node in (better, *children)}
+    assert losses.pop("Huber loss") == "huber" and set(losses.values()) == {"l1"}
     assert kitchen.step("draft", None, 1.0) is None
 
 

@@ -110,16 +110,17 @@ def test_two_candidates_run_at_the_same_time(tmp_path):
 
 def test_a_better_branch_gets_more_nodes_and_the_journal_says_why(tmp_path):
     worse = candidate("return lambda rows: rows.x + 30 + context.params['shift']", SPACE)
-    better = candidate("return lambda rows: 2 * rows.x + 10.2 + context.params['shift']", SPACE)
+    better = candidate("return lambda rows: 2 * rows.x + 10 + context.params['shift']", SPACE)
     recipes = write_recipes(tmp_path, worse=worse, better=better)
     result = solve(write_task(tmp_path / "task"), tmp_path / "run", recipes=recipes, max_nodes=24, branch_patience=2)
     tree = tree_of(result.folder)
     counts = Counter(node.branch for node in tree.nodes)
     assert counts[1] > 3 * counts[0]
     assert "pruner" in tree.dropped[0] and 1 not in tree.dropped
-    assert all("Optuna" in node.request.reason for node in tree.nodes if node.step == "tune")
+    reasons = [node.request.reason for node in tree.nodes if node.step == "tune"]
+    assert all("Optuna" in reason for reason in reasons[:15]) and reasons[-1].startswith("late in the run")
     assert all(len(node.folds) == 1 for node in tree.branch(0)[2:]), "a hopeless node stops after one fold"
-    assert tree.leader.proposal.params["shift"] != 0.05
+    assert tree.leader.proposal.params["shift"] > 0.05
 
 
 def test_a_bad_candidate_costs_only_its_own_node(tmp_path):

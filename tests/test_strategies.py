@@ -136,19 +136,20 @@ def test_max_cost_ends_a_run(task, tmp_path):
 
 def test_auto_patches_the_recipes_best_code_from_its_errors(tmp_path):
     task = write_task(tmp_path / "task", make_rows(rows=1000))
-    patch = "A steeper line\n<<<<<<< SEARCH\n    slope = 1.5\n=======\n    slope = SLOPE\n>>>>>>> REPLACE"
+    patch = "A steeper line\n<<<<<<< SEARCH\n    slope = 1.5\n=======\n    slope = 2.0\n>>>>>>> REPLACE"
+    patches = itertools.chain([patch], itertools.repeat(patch.replace("1.5", "7.5")))
 
     def script(ask):
         if "could not be used" in ask.user or ask.kind != "improve":
             return fenced(boosted_trees(2, len(ask.user)))
-        return patch.replace("SLOPE", "2.0")
+        return next(patches)
 
     options = {"recipes": write_recipes(tmp_path, line=LINE), "max_nodes": 6, "model_drafts": 0}
     _, tree, asks = solve_with(script, task, tmp_path / "run", **options)
     assert "slope = 1.5" in asks[0].user and "# Where it goes wrong\n'x' in" in asks[0].user
     assert "What the data shows" in asks[0].system
-    assert (tree.leader.id, tree.leader.parent, tree.leader.proposal.title) == (1, 0, "A steeper line")
-    assert (tmp_path / "run/nodes/001/solution.py").read_text() == LINE.replace("1.5", "2.0")
+    assert (tree.leader.parent, tree.leader.proposal.title) == (0, "A steeper line")
+    assert (tmp_path / f"run/nodes/{tree.leader.id:03}/solution.py").read_text() == LINE.replace("1.5", "2.0")
     assert any("occurs 0 times" in ask.user and "SEARCH part" not in ask.user for ask in asks), "then a whole file"
 
 

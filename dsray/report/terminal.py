@@ -1,9 +1,11 @@
 """Shows a run in the terminal: a live line there, and plain lines anywhere else."""
 
+from __future__ import annotations
+
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.live import Live
@@ -12,7 +14,9 @@ from rich.text import Text
 from dsray.core import events
 from dsray.core.tree import Tree
 from dsray.core.units import format_duration
-from dsray.journal.folder import RunFolder
+
+if TYPE_CHECKING:
+    from dsray.journal.folder import RunFolder
 
 _PLAIN_LINE_EVERY = 10.0
 _STOPPED = {
