@@ -6,6 +6,7 @@ TASKS is the folder that build_tasks.py wrote. Every model here is scripted, so 
 import contextlib
 import itertools
 import json
+import random
 import subprocess
 import sys
 import tempfile
@@ -32,6 +33,17 @@ def fit(X, y, context):
     return lambda rows: [{{ share }}] * len(rows)
 {% endblock %}
 """
+
+
+_LINEAR = """from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+
+def fit(X, y, context):
+    columns = list(X.select_dtypes("number"))
+    model = make_pipeline(StandardScaler(), LogisticRegression(C={strength})).fit(X[columns], y)
+    return lambda rows: model.predict_proba(rows[columns])"""
 
 
 def start(task: Path, out: Path, **options: object) -> psutil.Popen:
@@ -88,9 +100,25 @@ def overhead(tasks: Path, work: Path) -> dict[str, float]:
     return {"median_ms": median(waits) * 1000, "jobs": len(waits)}
 
 
-def aide_rate(tasks: Path, work: Path) -> dict[str, float]:
-    """Default options, a model that takes 2 s, and up to 40 boosted trees on 3,032 rows of four classes."""
-    with ScriptedModel(Solver(latency=2)) as server:
+def aide_rate_linear(tasks: Path, work: Path) -> dict[str, float]:
+    """Each reply is a logistic regression with another penalty."""
+    dice = random.Random(0)
+
+    def reply(ask: Ask) -> str:
+        time.sleep(2)
+        return fenced(_LINEAR.format(strength=10 ** dice.uniform(-2, 2)), "Change the penalty")
+
+    return _aide_rate(tasks, work, reply)
+
+
+def aide_rate_trees(tasks: Path, work: Path) -> dict[str, float]:
+    """Each reply is LightGBM with up to 160 trees."""
+    return _aide_rate(tasks, work, Solver(latency=2))
+
+
+def _aide_rate(tasks: Path, work: Path, script: Callable[[Ask], str]) -> dict[str, float]:
+    """Default options and a model that takes 2 s, on 3,032 rows of four classes."""
+    with ScriptedModel(script) as server:
         model = {"model": "openai/scripted", "api_base": server.url}
         tree = finish(tasks / "hpc-jobs", work / "run", strategy="aide", time=90, **model)
     finished = [node for node in tree.nodes if node.status != "pending"]
@@ -98,6 +126,7 @@ def aide_rate(tasks: Path, work: Path) -> dict[str, float]:
         "nodes_a_second": len(finished) / 90,
         "calls_a_node": fmean(len(node.calls) for node in finished),
         "folds_a_node": fmean(len(node.folds) for node in finished),
+        "fold_ms": median(node.fold_seconds or 0 for node in finished if node.folds) * 1000,
         "busy": busy_share(JournalReader(work / "run/journal.jsonl").read()) or 0,
     }
 
@@ -134,7 +163,8 @@ MEASURES: list[Callable[[Path, Path], dict[str, float]]] = [
     first_submission,
     memory,
     overhead,
-    aide_rate,
+    aide_rate_linear,
+    aide_rate_trees,
     prompt_growth,
     bad_models,
 ]

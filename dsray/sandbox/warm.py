@@ -22,7 +22,13 @@ from dsray.sandbox.orders import JobFolder
 from dsray.sandbox.reaper import adopt_orphans, kill_descendants
 
 READY, KILL = b"ready", b"!"
-_LIBRARIES = ("dsray.sandbox.job", "sklearn.ensemble", "sklearn.feature_extraction.text", "lightgbm")
+_LIBRARIES = (
+    "dsray.sandbox.job",
+    "sklearn.ensemble",
+    "sklearn.feature_extraction.text",
+    "lightgbm",
+    "pyarrow.pandas_compat",
+)
 
 
 def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool) -> None:
@@ -31,9 +37,8 @@ def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool) -> Non
     namespaces = confined and namespaces_work(workspace)
     if confined and not namespaces:  # joblib's locks live in /dev/shm, which jobs get only as a private copy
         os.environ["JOBLIB_MULTIPROCESSING"] = "0"
-    for library in () if fresh_interpreter else _LIBRARIES:
-        with contextlib.suppress(ImportError, OSError):  # the job that needs it will report it
-            importlib.import_module(library)
+    if not fresh_interpreter:
+        _load_libraries()
     gc.freeze()  # or each fork's first collection would copy every page
     child_ended, wake_up = os.pipe()
     os.set_blocking(wake_up, False)
@@ -54,6 +59,17 @@ def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool) -> Non
             os.killpg(child, signal.SIGKILL)
         kill_descendants()
         actor.sendall(str(status).encode())
+
+
+def _load_libraries() -> None:
+    for library in _LIBRARIES:
+        with contextlib.suppress(ImportError, OSError):  # the job that needs it will report it
+            importlib.import_module(library)
+    import pandas as pd
+    from sklearn.preprocessing import StandardScaler
+
+    # The first use of a table loads dozens more modules. This one starts no thread, which a fork would lose.
+    StandardScaler().fit_transform(pd.DataFrame({"number": [0.0, 1.0], "text": ["a", "b"]}).take([1, 0])[["number"]])
 
 
 def _wait(child: int, actor: socket.socket, child_ended: int) -> int:
