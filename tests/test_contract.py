@@ -27,6 +27,7 @@ def test_space_is_read_without_running_the_module():
         ("SPACE = {'a': {'low': 0, 'high': 1, 'log': True}}", "above 0"),
         ("SPACE = {'a': {'low': 0, 'high': 1, 'default': 7}}", "default"),
         ("SPACE = {'a': {'low': 0, 'hi': 1}}", "hi"),
+        ("SPACE = {'gaps': {'strategy': 'median'}}", r"'strategy'.*An entry is .*low.*choices"),
     ],
 )
 def test_a_bad_space_is_explained(code, message):

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_
 Param = bool | int | float | str | None
 
 _FILE_NAME = "solution.py"
+_FORM = 'An entry is {"low": 1, "high": 9} or {"choices": [...]}, and may have "log" and "default"'
 warnings.filterwarnings("ignore", module=r"solution(\.py)?$")
 
 
@@ -102,6 +103,6 @@ def _validate(value: ast.expr) -> Space:
     except ValidationError as error:
         fault = error.errors()[0]
         where = "".join(f"[{part!r}]" for part in fault["loc"][:2])
-        raise InvalidCandidate(f"SPACE{where} is invalid: {fault['msg']}") from None
+        raise InvalidCandidate(f"SPACE{where} is invalid: {fault['msg']}. {_FORM}") from None
     except (ValueError, TypeError):
         raise InvalidCandidate("SPACE must be a literal dict: no names, calls or arithmetic") from None
