@@ -1,10 +1,11 @@
-# Optuna against simpler rules, on small tasks, where a short run has many choices to make.
-only: [ames-prices, hpc-jobs, leaf-species, train-ridership]
+# Optuna against simpler rules. With all recipes and five folds, the drafts would use up so short a run,
+# and the allocator would have next to nothing to decide.
+only: [ames-prices, hpc-jobs, telco-churn, train-ridership]
 time: 30s
 seeds: [0, 1, 2]
 strategies:
-  optuna: {strategy: auto}
-  greedy: {strategy: auto, allocator: greedy, late_focus: false}
-  round-robin: {strategy: auto, allocator: round_robin, late_focus: false}
-  rank: {strategy: auto, allocator: rank, late_focus: false}
+  optuna: &quick {strategy: auto, recipes: [lightgbm, linear, stacked, kernel], folds: 3}
+  greedy: {<<: *quick, allocator: greedy, late_focus: false}
+  round-robin: {<<: *quick, allocator: round_robin, late_focus: false}
+  rank: {<<: *quick, allocator: rank, late_focus: false}
 baseline: [optuna]
