@@ -8,4 +8,8 @@ strategies:
   greedy: {<<: *quick, allocator: greedy, late_focus: false}
   round-robin: {<<: *quick, allocator: round_robin, late_focus: false}
   rank: {<<: *quick, allocator: rank, late_focus: false}
+  # Other ways to use Optuna
+  no-focus: {<<: *quick, late_focus: false}
+  no-cost: {<<: *quick, late_focus: false, cost_aware: false}
+  no-pruner: {<<: *quick, late_focus: false, branch_patience: 1000}
 baseline: [optuna]
