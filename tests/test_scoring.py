@@ -4,19 +4,39 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn import metrics as reference
 from support import facts, infer, make_rows, submit, write_task
 
 from dsray import DsrayError
-from dsray.tasks.metrics import METRICS, find_metric, tally
+from dsray.tasks.metrics import METRICS, find_metric
 from dsray.tasks.mixing import Mixer, mix
 from dsray.tasks.own_metric import MetricFailed
 from dsray.tasks.scoring import score
+from dsray.tasks.tallies import tally
 from dsray.tasks.task import Task
 
 
 def smape(truth, guesses, sample_weight):
     return np.average(abs(truth - guesses) / ((truth + guesses) / 2), axis=0, weights=sample_weight).mean()
+
+
+def by_column(function):
+    def averaged(truth, guesses, sample_weight):
+        pairs = zip(truth.reshape(len(truth), -1).T, guesses.reshape(len(truth), -1).T, strict=True)
+        return np.mean([function(*pair, sample_weight) for pair in pairs])
+
+    return averaged
+
+
+def correlation(function):
+    """A whole weight counts as that many copies of the row."""
+    return by_column(lambda y, p, w: function(*(np.repeat(v, 1 if w is None else w) for v in (y, p))).statistic)
+
+
+def f_scores(name, function):
+    averages = {f"{way}_{name}": partial(function, average=way) for way in ("macro", "micro", "weighted")}
+    return {name: partial(function, labels=[1], average="macro"), **averages}
 
 
 REFERENCE = {
@@ -26,9 +46,14 @@ REFERENCE = {
     "logloss": reference.log_loss,
     "accuracy": reference.accuracy_score,
     "balanced_accuracy": reference.balanced_accuracy_score,
-    "f1": partial(reference.f1_score, labels=[1], average="macro"),
-    "macro_f1": partial(reference.f1_score, average="macro"),
-    "micro_f1": partial(reference.f1_score, average="micro"),
+    "brier": reference.brier_score_loss,
+    **f_scores("f1", reference.f1_score),
+    **f_scores("f2", partial(reference.fbeta_score, beta=2)),
+    **f_scores("f0.5", partial(reference.fbeta_score, beta=0.5)),
+    **f_scores("precision", partial(reference.precision_score, zero_division=0)),
+    **f_scores("recall", reference.recall_score),
+    "kappa": reference.cohen_kappa_score,
+    "linear_kappa": partial(reference.cohen_kappa_score, weights="linear"),
     "mcc": reference.matthews_corrcoef,
     "qwk": partial(reference.cohen_kappa_score, weights="quadratic"),
     "rmse": reference.root_mean_squared_error,
@@ -37,6 +62,12 @@ REFERENCE = {
     "mape": reference.mean_absolute_percentage_error,
     "smape": smape,
     "r2": reference.r2_score,
+    "rmspe": by_column(lambda y, p, w: np.average(((y - p) / y) ** 2, weights=w) ** 0.5),
+    "wape": by_column(lambda y, p, w: np.average(abs(y - p), weights=w) / np.average(y, weights=w)),
+    "median_ae": reference.median_absolute_error,
+    "pinball@0.9": partial(reference.mean_pinball_loss, alpha=0.9),
+    "pearson": correlation(stats.pearsonr),
+    "spearman": correlation(stats.spearmanr),
 }
 
 
@@ -56,8 +87,8 @@ def test_metrics_agree_with_scikit_learn(seed, classes, weighted):
         "labels": (truth, random.integers(0, classes, 40)),
         "values": random.random((2, 40) if classes == 2 else (2, 40, classes)) * 100,
     }
-    weights = random.random(40) if weighted else None
-    for name, metric in ((name, metric) for name, metric in METRICS.items() if metric.reads != "texts"):
+    weights = np.r_[1, 2 * random.integers(1, 4, 39)] if weighted else None  # an odd sum has one median
+    for name, metric in ((name, find_metric(name)) for name in REFERENCE):
         expected = REFERENCE[name](*cases[metric.reads], sample_weight=weights)
         assert value_of(metric, *cases[metric.reads], weights, classes) == pytest.approx(expected), name
 
@@ -72,6 +103,25 @@ def test_several_labels_are_scored_column_by_column(seed):
         columns = [REFERENCE[name](truth[:, k], given[:, k], sample_weight=weights) for k in range(3)]
         expected = REFERENCE[name](truth, given, sample_weight=weights) if "_f1" in name else np.mean(columns)
         assert value_of(METRICS[name], truth, given, weights) == pytest.approx(expected), name
+
+
+def test_the_metrics_with_shapes_of_their_own():
+    random = np.random.default_rng(0)
+    truth, chances, weights = np.arange(40) % 5, random.dirichlet(np.full(5, 9), 40), random.random(40)
+    top = reference.top_k_accuracy_score(truth, chances, k=3, sample_weight=weights)
+    assert value_of(find_metric("top-3 accuracy"), truth, chances, weights) == pytest.approx(top)
+    shares = np.r_[np.eye(5), random.dirichlet(np.ones(5), 35)]
+    divergence = stats.entropy(shares, chances, axis=1).mean()
+    assert value_of(METRICS["kl"], shares, chances * 2, None) == pytest.approx(divergence)
+    tied = random.integers(0, 9, 40) + truth
+    for name, function in (("kendall", stats.kendalltau), ("spearman", stats.spearmanr)):
+        assert value_of(METRICS[name], truth, tied, None) == pytest.approx(function(truth, tied).statistic)
+        assert value_of(METRICS[name], truth, np.ones(40), None) == 0
+    assert value_of(METRICS["rmspe"], np.array([0.0, 10, 20]), np.array([5.0, 11, 18]), None) == pytest.approx(0.1)
+    marks, decided = random.integers(0, 2, (2, 40, 4))
+    for way in ("macro", "micro", "weighted", "samples"):
+        expected = reference.fbeta_score(marks, decided, beta=2, average=way, sample_weight=weights, zero_division=0)
+        assert value_of(find_metric(f"f2_{way}"), marks, decided, weights) == pytest.approx(expected), way
 
 
 def test_map_at_k_and_the_gini_of_values():
@@ -123,7 +173,8 @@ def test_a_metric_in_a_file_and_its_mistakes(tmp_path):
 
 def test_direction_is_a_fact_of_the_metric():
     minimised = {name for name, metric in METRICS.items() if metric.direction == "minimize"}
-    assert minimised == {"logloss", "rmse", "rmsle", "mae", "mape", "smape", "edit_distance"}
+    errors = {"rmse", "rmsle", "rmspe", "mae", "mape", "smape", "wape", "mase", "median_ae"}
+    assert minimised == {"logloss", "brier", "kl", "edit_distance", *errors}
     assert all(find_metric(name) is metric for name, metric in METRICS.items())
     assert [find_metric(name).name for name in ("mean_auc", "MCRMSLE", "R²")] == ["auc", "rmsle", "r2"]
     assert [find_metric(name).name for name in ("ROC-AUC", "log_loss", "F1 macro")] == ["auc", "logloss", "macro_f1"]

@@ -7,6 +7,7 @@ from pandas.api import types
 
 from dsray.core.options import Problem
 from dsray.tasks.checks import is_constant
+from dsray.tasks.metrics import ABSOLUTE_ERRORS
 from dsray.tasks.task import Task
 
 
@@ -72,7 +73,12 @@ class Profile:
     @property
     def absolute(self) -> bool:
         """Whether the metric counts errors unsquared."""
-        return self.metric in ("mae", "mape", "smape")
+        return self.metric.partition("@")[0] in ABSOLUTE_ERRORS
+
+    @property
+    def quantile(self) -> float | None:
+        """The quantile to predict, if the metric is a pinball loss."""
+        return float(self.metric.removeprefix("pinball@")) if self.metric.startswith("pinball@") else None
 
     @property
     def columns(self) -> int:

@@ -10,8 +10,8 @@ import numpy as np
 
 from dsray.core.node import Score
 from dsray.core.texts import unpack_texts
-from dsray.tasks.metrics import tally
 from dsray.tasks.submission import decide
+from dsray.tasks.tallies import tally
 from dsray.tasks.task import Task
 
 CROSS_FIT_PARTS = 5
