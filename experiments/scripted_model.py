@@ -104,7 +104,10 @@ class _Handler(BaseHTTPRequestHandler):
     server: ScriptedModel
 
     def do_POST(self) -> None:
-        key = self.headers.get("x-api-key") or self.headers.get("Authorization", "").removeprefix("Bearer ")
+        sent = (
+            self.headers.get(name, "").removeprefix("Bearer ") for name in ("x-api-key", "api-key", "Authorization")
+        )
+        key = " ".join(dict.fromkeys(filter(None, sent)))
         ask = Ask(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), key, time.monotonic())
         self.server.asks.append(ask)
         answer = given if isinstance(given := self.server.script(ask), Answer) else Answer(given)

@@ -20,7 +20,8 @@ settings.load_profile("quick")
 collect_seldom()
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 for name in list(os.environ):  # no test may reach the user's own MLflow or model
-    if name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "LLM_MODEL") or name.endswith(("API_KEY", "API_BASE")):
+    is_model_setting = name == "LLM_MODEL" or name.endswith(("API_KEY", "API_BASE", "BASE_URL", "AUTH_TOKEN"))
+    if is_model_setting or name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
         del os.environ[name]
 
 

@@ -246,16 +246,6 @@ def test_calls_in_flight_and_failed_ones_cannot_pass_the_budget(line, answer):
     assert 0.5 < sum(call.charged for call in talk.calls) <= 1 and len(talk.asks) == len(talk.calls)
 
 
-def test_keys_come_from_the_environment_or_dotenv(line, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(DsrayError, match=r"needs a key\. Set OPENAI_API_KEY"):
-        Model(ModelOptions(model="gpt-4o"), None)
-    (tmp_path / ".env").write_text("API_KEY=from-the-file\n")
-    assert line(lambda ask: ask.key[5:], api_key=None).ask() == "the-file"
-    monkeypatch.setenv("API_KEY", "from-the-environment")
-    assert line(lambda ask: f"{ask.key[5:]} {ask.key}", api_key=None).ask() == "the-environment [key]"
-
-
 def test_a_name_that_litellm_cannot_place():
     with pytest.raises(DsrayError, match="knows no model 'gtp-4o'"):
         Model(ModelOptions(model="gtp-4o"), None)

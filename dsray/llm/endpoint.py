@@ -1,21 +1,18 @@
-"""One model behind LiteLLM, and one attempt at a call. Nothing else imports LiteLLM."""
+"""One model behind LiteLLM, and one attempt at a call."""
 
 import asyncio
 import functools
-import logging
-import os
 import threading
-import warnings
 from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from dsray.core import offline
 from dsray.core.errors import DsrayError
 from dsray.core.options import ModelOptions
+from dsray.llm.credentials import Credentials
+from dsray.llm.library import litellm
 from dsray.llm.money import Price
-from dsray.llm.secrets import settings
 
 Messages = list[dict[str, Any]]
 
@@ -45,22 +42,10 @@ class Reply:
     cost: float | None
 
 
-@functools.cache
-def _litellm() -> Any:
-    for name, value in offline.LITELLM.items():
-        os.environ.setdefault(name, value)
-    import litellm
-
-    litellm.suppress_debug_info = True
-    logging.getLogger("LiteLLM").setLevel(logging.CRITICAL)  # its errors can quote a key, and dsray reports them
-    warnings.filterwarnings("ignore", "Pydantic serializer warnings|Item .* on TypedDict class")
-    return litellm
-
-
 @functools.lru_cache(4096)
 def count_tokens(text: str) -> int:
     """By the tokenizer that LiteLLM bundles. Other models' differ a little."""
-    return len(_litellm().encode(model="", text=text))
+    return len(litellm().encode(model="", text=text))
 
 
 @functools.cache
@@ -72,14 +57,14 @@ def _event_loop() -> asyncio.AbstractEventLoop:
 
 
 class Endpoint:
-    """Making one checks that the model is known and has its key. Its public fields adapt to what the server refuses."""
+    """One model at its address. Its public fields adapt to what the server refuses."""
 
-    def __init__(self, name: str, options: ModelOptions) -> None:
+    def __init__(self, name: str, credentials: Credentials, options: ModelOptions) -> None:
         self.name = name
         self._options = options
         self._loop = _event_loop()  # here, because threads that raced to it would each get their own
-        self._route, self._provider = self._find_route()
-        self.key = self._find_key()
+        self._route, self._provider = credentials.route, credentials.provider
+        self.address, self.key = credentials.address, credentials.key
         listed = self._listing()
         self._stated_price = self._find_stated_price()
         self.price = self._stated_price
@@ -100,10 +85,10 @@ class Endpoint:
         extra = {**arguments, self.token_argument: tokens}
         if self._provider == "anthropic":  # others cache a repeated start unasked
             extra["cache_control_injection_points"] = [{"location": "message", "role": "system"}]
-        response = await _litellm().acompletion(
+        response = await litellm().acompletion(
             model=self._route,
             messages=[dict(message) for message in messages],
-            api_base=self._options.api_base,
+            api_base=self.address,
             api_key=self.key,
             timeout=self._options.call_timeout,
             max_retries=0,
@@ -124,40 +109,11 @@ class Endpoint:
         listed = None if self._stated_price else response._hidden_params.get("response_cost")
         return Reply(said, cut, *used, cost=listed or self.price.of(*used))
 
-    def _find_route(self) -> tuple[str, str]:
-        litellm = _litellm()
-        try:
-            return self.name, litellm.get_llm_provider(self.name)[1]
-        except litellm.BadRequestError:
-            if self._options.api_base:
-                return f"openai/{self.name}", "openai"
-        raise DsrayError(
-            f"LiteLLM knows no model {self.name!r}. Put its provider first, as in openai/NAME or ollama_chat/NAME, "
-            "or give --api-base."
-        )
-
-    def _find_key(self) -> str | None:
-        known = settings()
-        if key := self._options.api_key.get_secret_value() if self._options.api_key else known.get("API_KEY"):
-            return key
-        wanted = _litellm().validate_environment(self._route, api_base=self._options.api_base)["missing_keys"]
-        os.environ.update({name: known[name] for name in wanted if name in known})  # LiteLLM looks only there
-        if not (missing := [name for name in wanted if name not in known and name.endswith("_API_KEY")]):
-            return None
-        if len(missing) < sum(name.endswith("_API_KEY") for name in wanted):
-            return None  # the provider takes either of two names
-        if self._options.api_base:
-            return "none"  # a server of one's own often needs no key, but the client insists on one
-        raise DsrayError(
-            f"The model {self.name} needs a key. Set {missing[0]} or API_KEY in the environment or in .env, "
-            "or run without a model: --model builtin."
-        )
-
     def _listing(self) -> dict[str, Any]:
         """A name that another provider lists says nothing about this one's price."""
         bare = self._route.removeprefix(f"{self._provider}/")
         for name in (f"{self._provider}/{bare}", bare):
-            entry: dict[str, Any] = _litellm().model_cost.get(name, {})
+            entry: dict[str, Any] = litellm().model_cost.get(name, {})
             if entry.get("litellm_provider", "").startswith(self._provider):
                 return entry
         return {}

@@ -4,6 +4,7 @@ import contextlib
 import random
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import CancelledError, Future
 from dataclasses import asdict, dataclass, field, replace
@@ -14,8 +15,10 @@ from dsray.core.errors import DsrayError
 from dsray.core.node import Call
 from dsray.core.options import ModelOptions
 from dsray.core.seams import ModelUnavailable
+from dsray.llm.credentials import NO_KEY, find_credentials
 from dsray.llm.endpoint import Endpoint, Messages, Reply, Said, ToolCall
 from dsray.llm.faults import Fault, diagnose
+from dsray.llm.library import shared_settings
 from dsray.llm.messages import estimate_tokens, with_texts
 from dsray.llm.money import Price, Purse
 from dsray.llm.replies import without_reasoning
@@ -32,6 +35,7 @@ _ADVICE = {
     "model": "is unknown to the server. Check --model and --api-base",
     "quota": "has no quota or credit left. Add some",
 }
+_NO_KEY_ADVICE = "wants a key, and none was given for its server. Set API_KEY to it, and API_BASE to the address"
 
 
 class NoReply(Exception):
@@ -80,17 +84,22 @@ class Model:
 
     def __init__(self, options: ModelOptions, dollars: float | None, others: Iterable[str] = ()) -> None:
         roles = {"code": options.code_model, "plan": options.plan_model, "review": options.review_model}
-        names = {name: name for name in others}
-        names |= {role: name or options.model for role, name in roles.items()} if options.model else {}
-        endpoints = {name: Endpoint(name, options) for name in dict.fromkeys(names.values())}
-        self.unpriced = [name for name, endpoint in endpoints.items() if endpoint.price is None]
+        names = {role: name or options.model for role, name in roles.items()} if options.model else {}
+        names |= {name: name for name in others if name not in names}
+        with contextlib.ExitStack() as stack:
+            if names:  # or LiteLLM needn't be imported
+                stack.enter_context(shared_settings.applied())
+            credentials = find_credentials(list(dict.fromkeys(names.values())), options)
+            endpoints = {name: Endpoint(name, found, options) for name, found in credentials.items()}
+            self.unpriced = [name for name, endpoint in endpoints.items() if endpoint.price is None]
+            if dollars is not None and self.unpriced:
+                raise DsrayError(
+                    f"--max-cost can't be kept, because the price of {self.unpriced[0]} is unknown. State it in "
+                    "dollars a million tokens: --set input_price=0.5 --set output_price=2"
+                )
+            self._restore_settings = weakref.finalize(self, stack.pop_all().close)  # a run may fail before `close`
         self.is_free = all(endpoint.price == Price(0, 0) for endpoint in endpoints.values())
-        if dollars is not None and self.unpriced:
-            raise DsrayError(
-                f"--max-cost can't be kept, because the price of {self.unpriced[0]} is unknown. State it in dollars "
-                "a million tokens: --set input_price=0.5 --set output_price=2"
-            )
-        self.redact = Redactor([*(endpoint.key for endpoint in endpoints.values()), _password(options.api_base)])
+        self.redact = Redactor(secret for one in endpoints.values() for secret in (one.key, _password(one.address)))
         self._options = options
         self._endpoints = {role: endpoints[name] for role, name in names.items()}
         self._purse = Purse(dollars)
@@ -136,6 +145,7 @@ class Model:
         self._ended.set()
         for call in list(self._in_flight):
             call.cancel()
+        self._restore_settings()
 
     def _attempt(
         self, endpoint: Endpoint, voice: Voice, purpose: str, messages: Messages, tokens: int, transcript: Transcript
@@ -198,7 +208,8 @@ class Model:
         if attempts.voice.optional and (fault.kind in (*_ADVICE, "refused", "overflow") or attempts.failures > 3):
             raise NoReply(f"{endpoint.name} refused the request: {fault.message}")
         if fault.kind in _ADVICE:
-            self._give_up(f"{endpoint.name} {_ADVICE[fault.kind]}, then resume. It said: {fault.message}")
+            advice = _NO_KEY_ADVICE if fault.kind == "key" and endpoint.key == NO_KEY else _ADVICE[fault.kind]
+            self._give_up(f"{endpoint.name} {advice}, then resume. It said: {fault.message}")
         elif fault.kind in ("unreachable", "busy", "server", "lost"):
             self._back_off(endpoint, fault, attempts)
         elif fault.kind == "overflow" and (scale > _SMALLEST_SCALE or tokens > _FEWEST_TOKENS):

@@ -1,8 +1,11 @@
-"""Finds keys, and keeps them out of everything that is stored or shown."""
+"""Reads the environment and `.env`, and keeps their keys out of everything that is stored or shown."""
 
+import codecs
+import io
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from dotenv import dotenv_values
 
@@ -12,14 +15,40 @@ _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _SHORTEST_KEY = 8  # shorter ones are stand-ins such as "none", and hiding those would mangle code
 
 
+def read_dotenv() -> dict[str, str]:
+    """Return the variables of `.env` in the current folder. An empty variable of the environment switches one off."""
+    try:
+        content = Path(".env").read_bytes()
+    except OSError:
+        return {}
+    text = content.decode("utf-16" if content.startswith(codecs.BOM_UTF16_LE) else "utf-8-sig", errors="replace")
+    values = dotenv_values(stream=io.StringIO(text))
+    return {name: value for name, value in values.items() if value and os.environ.get(name) != ""}
+
+
 def settings() -> dict[str, str]:
-    """The environment, over `.env` in the current folder."""
-    return {name: value for name, value in (dotenv_values(".env") | os.environ).items() if value}
+    """Return the environment, over `.env` in the current folder."""
+    return {name: value for name, value in (read_dotenv() | os.environ).items() if value}
+
+
+def dotenv_group(prefixes: tuple[str, ...], anchor: str) -> dict[str, str]:
+    """Return the variables of `.env` that start with a prefix.
+
+    Their secrets belong to `anchor`, an address or an account, so they are left out if the environment names another.
+    """
+    values = read_dotenv()
+    is_replaced = anchor in values and os.environ.get(anchor, values[anchor]) != values[anchor]
+    return {
+        name: value
+        for name, value in values.items()
+        if name.startswith(prefixes) and not (is_replaced and _SECRET_NAME.search(name))
+    }
 
 
 class Redactor:
     def __init__(self, keys: Iterable[str | None]) -> None:
-        named = (value for name, value in settings().items() if _SECRET_NAME.search(name) and value[0] != "/")
+        variables = [*read_dotenv().items(), *os.environ.items()]
+        named = (value for name, value in variables if _SECRET_NAME.search(name) and not value.startswith("/"))
         self._keys = sorted({key for key in (*keys, *named) if key and len(key) >= _SHORTEST_KEY}, key=len)[::-1]
 
     def __call__(self, text: str) -> str:
