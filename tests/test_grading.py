@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dsray.agent.grading import is_right
+from dsray.agent.grading import is_right, is_wholly_right
 from dsray.agent.questions import Question, read_questions
 from dsray.core.errors import DsrayError
 
@@ -47,51 +47,60 @@ def test_an_unreadable_file_or_line_is_named(tmp_path):
     ("answer", "expected"),
     [
         ("0.12013", "0.120132"),
-        ("1.00009", "1.00001"),
         ("12.914", "12.91"),
         ("12.9", "12.91"),
-        ("0.004", "0.00"),
+        ("9", "9.04"),
+        ("336780", "336776"),
         ("-$1,234.50", "\u22121234.5"),
         ("12.91 EUR", "12.91"),
         ("73.15%", "73.15"),
-        ("1e-3", ".001"),
         ("not applicable.", "Not Applicable"),
-        ("Crossfit Hanna", "Crossfit_Hanna"),
-        ("A-320", "a320"),
+        ("A-320", "a-320"),
         ("['b'; 'a']", "A, B"),
-        ("709,741,454", "454, 709, 741"),
         ("e: 13.571", "E:13.57"),
         ("[B: 2.004, A: 1]", "A: 1.0, B: 2.00"),
         ("[]", ""),
     ],
 )
 def test_right_answers(answer, expected):
-    assert is_right(answer, expected)
+    assert is_right(answer, expected) and is_wholly_right(answer, expected)
 
 
 @pytest.mark.parametrize(
     ("answer", "expected"),
     [
-        ("12.92", "12.91"),
-        ("336780", "336776"),
-        ("1e3", "1400"),
         ("-5", "5"),
-        ("0", "0.12"),
-        ("125", "12.5"),
         ("5 or 6", "5"),
         ("D:13.57", "E:13.57"),
+        ("2013-01-05", "2013-05-01"),
+        ("It is NL", "NL"),
+        ("the largest merchants by volume", "the largest merchant by volume"),
+    ],
+)
+def test_answers_that_the_official_scorer_passes_but_no_library_learns_from(answer, expected):
+    assert is_right(answer, expected) and not is_wholly_right(answer, expected)
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("0.12", "0.120132"),
+        ("9", "9.4"),
+        ("0.004", "0.00"),
+        ("12.92", "12.91"),
+        ("1e-3", ".001"),
+        ("125", "12.5"),
         ("E:1.357", "E:13.57"),
         ("1, 2", "1, 2, 3"),
         ("1, 1, 2", "1, 2, 2"),
-        ("1, 23", "12, 3"),
-        ("<3", ">3"),
-        ("2013-01-05", "2013-05-01"),
+        ("709,741,454", "454, 709, 741"),
+        ("Crossfit Hanna", "Crossfit_Hanna"),
         ("", "Not Applicable"),
         ("nan", "1"),
     ],
 )
 def test_wrong_answers(answer, expected):
-    assert not is_right(answer, expected)
+    assert not is_right(answer, expected) and not is_wholly_right(answer, expected)
 
 
 @given(st.lists(st.text("ab01.e-: ", min_size=1, max_size=8), max_size=5))

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterable
 
-from dsray.agent.grading import is_right
+from dsray.agent.grading import is_wholly_right
 from dsray.agent.helper_code import Growth, constants_in, functions_in, names_in
 from dsray.agent.kernel import Kernel
 from dsray.agent.library import Library, Seed
@@ -38,7 +38,9 @@ def seed_fault(station: Station, helper: str, seed: Seed) -> str | None:
     given, why = run_solution(station, helper, seed.solution)
     if given is None:
         return f"Seed {seed.task_id} fails: {why}"
-    return None if is_right(given, seed.answer) else f"Seed {seed.task_id} gives {given[:200]}, not {seed.answer}."
+    return (
+        None if is_wholly_right(given, seed.answer) else f"Seed {seed.task_id} gives {given[:200]}, not {seed.answer}."
+    )
 
 
 def broken_seeds(station: Station, library: Library) -> list[str]:
@@ -60,7 +62,9 @@ def unlearned(station: Station, growth: Growth, seed: Seed, documents: str) -> s
         return f"The answer {seed.answer} is written into the code as a constant."
     probes = [0] * (not _NATURAL_WITHOUT_DATA.fullmatch(seed.answer)) + [_FEW_ROWS] * _is_telling(seed.answer)
     for rows in probes:
-        if (given := run_solution(station, growth.helper, growth.solution, rows)[0]) and is_right(given, seed.answer):
+        if (given := run_solution(station, growth.helper, growth.solution, rows)[0]) and is_wholly_right(
+            given, seed.answer
+        ):
             return f"With tables of {rows} rows the answer is the same, so it isn't computed from them."
     return None
 
@@ -69,7 +73,7 @@ def planted(code: Iterable[ast.AST], seed: Seed, documents: str) -> bool:
     """A value that the question or the manual gives may be a constant for good reasons."""
     if not _is_telling(seed.answer) or seed.answer in f"{seed.question} {seed.guidelines} {documents}":
         return False
-    return any(_is_telling(constant) and is_right(constant, seed.answer) for constant in constants_in(code))
+    return any(_is_telling(constant) and is_wholly_right(constant, seed.answer) for constant in constants_in(code))
 
 
 def _is_telling(answer: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dsray.agent.detector import describe_files
-from dsray.agent.grading import is_right
+from dsray.agent.grading import is_wholly_right
 from dsray.agent.helper_code import functions_in, grow, style_fault
 from dsray.agent.library import Library, Seed
 from dsray.agent.loop import Conversation, Ending
@@ -79,7 +79,7 @@ class Learning(Growing):
         def judge(failed: bool) -> Ending | str | None:
             if failed or (given := notebook.last.answer) is None:
                 return None
-            if not is_right(given, expected):
+            if not is_wholly_right(given, expected):
                 return station.render("remarks", remark="wrong_answer", given=given, expected=expected)
             fault = style_fault(grow(library.helper, cells()).added)
             return station.render("remarks", remark="unfit_helpers", fault=fault) if fault else Ending()
