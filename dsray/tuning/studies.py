@@ -1,11 +1,13 @@
 """Optuna studies live in memory and are rebuilt from the tree for each decision, so the journal is all the state."""
 
+import logging
 import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import optuna
 from optuna.distributions import BaseDistribution
+from optuna.storages import InMemoryStorage
 from optuna.trial import TrialState, create_trial
 
 from dsray.core.node import Node
@@ -13,8 +15,10 @@ from dsray.core.tree import Tree
 
 _HISTORY = 100  # trials in a rebuilt study
 WORST = 1e6  # a failure's value. Told FAIL, a sampler learns nothing and keeps returning to what crashes.
+_STUDY_NAME = "dsray-decision"
 
-optuna.logging.set_verbosity(optuna.logging.WARNING)
+# Optuna announces each new study. Setting its level would silence the user's own studies too.
+logging.getLogger(InMemoryStorage.__module__).addFilter(lambda record: _STUDY_NAME not in record.getMessage())
 
 
 def value_of(node: Node, tree: Tree) -> float:
@@ -27,7 +31,7 @@ def rebuild_study(
     history: Iterable[tuple[Node, dict[str, Any], float]],
 ) -> optuna.Study:
     """A trial for each node, parameters and value. Pending nodes are running trials, which the sampler steers round."""
-    study = optuna.create_study(direction="minimize", sampler=sampler)
+    study = optuna.create_study(study_name=_STUDY_NAME, direction="minimize", sampler=sampler)
     for node, params, loss in history:
         pending = node.status == "pending"
         state, value = (TrialState.RUNNING, None) if pending else (TrialState.COMPLETE, loss)
