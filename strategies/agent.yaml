@@ -1,6 +1,7 @@
 # A general agent. Declare yours in a file of its own: docs/agents.md shows how.
 # Given files, the top-level agent has the tools python and files, unless builtin_tools says otherwise.
 
+preset: agent  # keep this line in a copy
 playbook: conversation
 model: gpt-4o
 max_tokens: 32000  # for a conversation, the size of its whole context

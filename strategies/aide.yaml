@@ -1,5 +1,6 @@
 # AIDE: draft several solutions, repair those that break, and improve the best by one change at a time.
 
+preset: aide  # keep this line in a copy
 model: gpt-4o
 default_nodes: 10
 

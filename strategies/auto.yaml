@@ -1,6 +1,7 @@
 # dsray's default strategy: recipes, joined by a language model only if you name one.
 # Copy it, change what you like, and pass your copy to --strategy. docs/options.md lists every key.
 
+preset: auto  # keep this line in a copy
 default_time: 5m
 
 # All that are installed and suit the data are drafted, by expected gain for their time.

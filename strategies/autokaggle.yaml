@@ -1,5 +1,6 @@
 # AutoKaggle: phases that a model plans and a reviewer rates. The last one's code is scored on a hidden holdout.
 
+preset: autokaggle  # keep this line in a copy
 playbook: phases
 model: gpt-4o
 max_tokens: 32000  # for a conversation, the size of its whole context

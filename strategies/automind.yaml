@@ -1,5 +1,6 @@
 # AutoMind: AIDE's tree, with expert tricks, past cases, and hard plans coded step by step.
 
+preset: automind  # keep this line in a copy
 model: gpt-4o
 default_nodes: 10
 

@@ -1,5 +1,6 @@
 # Data Interpreter: plans a list of tasks, then codes each in one notebook and repairs it from its error.
 
+preset: data_interpreter  # keep this line in a copy
 playbook: conversation
 model: gpt-4o
 max_tokens: 32000  # for a conversation, the size of its whole context

@@ -1,5 +1,6 @@
 # DeepAnalyze: a dialogue in <Analyze>, <Code>, <Execute> and <Answer> blocks.
 
+preset: deepanalyze  # keep this line in a copy
 playbook: conversation
 model: gpt-4o
 max_tokens: 32000  # for a conversation, the size of its whole context

@@ -1,5 +1,6 @@
 # DS-Agent: a chain of plan, execute and log, guided by retrieved cases.
 
+preset: dsagent  # keep this line in a copy
 model: gpt-4o
 default_nodes: 10
 

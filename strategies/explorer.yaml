@@ -1,6 +1,7 @@
 # Data Explorer: adds, edits and runs notebook cells, and has a vision model read each plot.
 # Given a question file or a helper library, it answers as `dsray qa answer` does.
 
+preset: explorer  # keep this line in a copy
 playbook: conversation
 model: gpt-4o
 max_tokens: 32000  # for a conversation, the size of its whole context

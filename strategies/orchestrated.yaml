@@ -1,5 +1,6 @@
 # A reviewed plan, stages that a coder and a reviewer loop on, criteria of success, reflection, and a report.
 
+preset: orchestrated  # keep this line in a copy
 playbook: stages
 model: gpt-4o
 max_tokens: 32000  # for a conversation, the size of its whole context

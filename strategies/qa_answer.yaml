@@ -1,5 +1,6 @@
 # `dsray qa answer`: a small model answers many questions at once, from a library's signatures.
 
+preset: qa_answer  # keep this line in a copy
 playbook: answer
 model: gpt-4o-mini
 temperature: 0

@@ -1,5 +1,6 @@
 # `dsray qa learn`: a strong model solves seed questions, and grows a library from its solutions.
 
+preset: qa_learn  # keep this line in a copy
 playbook: learn
 model: gpt-4o
 max_tokens: 64000

@@ -1,5 +1,6 @@
 # `dsray qa reflect`: a strong model reviews a batch's solutions, and patches the library.
 
+preset: qa_reflect  # keep this line in a copy
 playbook: reflect
 model: gpt-4o
 max_tokens: 64000

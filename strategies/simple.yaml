@@ -1,5 +1,6 @@
 # One coder with a notebook and tools. It can also just answer.
 
+preset: simple  # keep this line in a copy
 playbook: conversation
 model: gpt-4o
 max_tokens: 32000  # for a conversation, the size of its whole context

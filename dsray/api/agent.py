@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dsray.api.presets import DEFAULT_STRATEGY, resolve_options
+from dsray.api.presets import DEFAULT_STRATEGY, read_strategy, resolve_options
 from dsray.api.result import Result
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.options import FILE_OPTIONS, Options, parse_options
@@ -107,9 +107,10 @@ class Agent:
         **options: Any,
     ) -> None:
         self._strategy = os.fspath(_one_of(workflow=workflow, strategy=strategy) or DEFAULT_STRATEGY)
-        grouped = options.pop(self._strategy, None) or {}
+        self._preset = read_strategy(self._strategy).name
+        grouped = options.pop(self._preset, None) or {}
         if not isinstance(grouped, Mapping) or not isinstance(set or {}, Mapping):
-            raise DsrayError(f"The arguments set and {self._strategy} each take a dict of options.")
+            raise DsrayError(f"The arguments set and {self._preset} each take a dict of options.")
         if unknown := [name for name in options if name not in Options.model_fields]:
             known = [*Options.model_fields, "workflow", "strategy", "out", "max_iterations", "quiet", "set"]
             raise DsrayError(f"Agent has no argument {unknown[0]!r}. {did_you_mean(unknown[0], known)}")
@@ -171,7 +172,7 @@ class Agent:
             list(data) if isinstance(data, list | tuple) else [] if data is None else [data],
             self._options,
         )
-        if self._strategy == "explorer" and (found := question_files(sources)):
+        if self._preset == "explorer" and (found := question_files(sources)):
             options = resolve_options(self._strategy, found | self._given)
         if isinstance(data, Data):
             sources = [data._source, *([data._test.frame] if data._test else [])]

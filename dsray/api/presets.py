@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -18,16 +18,40 @@ NO_MODEL = "builtin"
 _DECLARING = ("agents", *Persona.model_fields)  # a file with one of these declares an agent
 
 
+class Strategy(NamedTuple):
+    name: str  # of the built-in strategy that it is, copies or extends
+    preset: dict[str, Any]
+    changes: dict[str, Any]  # that the user's file makes
+
+
+def read_strategy(strategy: str) -> Strategy:
+    """Read a preset by its name, or a YAML file that `extends` a preset or is an edited copy of one."""
+    if not strategy.lower().endswith((".yaml", ".yml")):
+        return Strategy(strategy, _read_preset(strategy), {})
+    own = _with_underscores(read_mapping(file := Path(strategy).expanduser(), "strategy"))
+    if "preset" in own:
+        name = str(own.pop("preset"))
+        if own.pop("extends", name) != name:
+            raise DsrayError(f"{file} is a copy of {name}, so it can't extend another. Remove `preset` or `extends`.")
+        # Lines that the copy left alone stay defaults, which LLM_MODEL can replace. Deleted lines are gone.
+        preset = {key: value for key, value in _read_preset(name).items() if key in own or key == "playbook"}
+        own = {key: value for key, value in own.items() if key not in preset or preset[key] != value}
+    else:
+        name = str(own.pop("extends", DEFAULT_STRATEGY if own.keys().isdisjoint(_DECLARING) else "agent"))
+        preset = _read_preset(name)
+    return Strategy(name, preset, with_paths_from(file.parent, own))
+
+
+def _read_preset(name: str) -> dict[str, Any]:
+    texts = {file.removesuffix(".yaml"): text for file, text in sorted(read_texts(bundled(), ".yaml").items())}
+    if name not in texts:
+        raise DsrayError(f"There is no strategy {name!r}. {did_you_mean(name, texts)}")
+    return {key: value for key, value in yaml.safe_load(texts[name]).items() if key != "preset"}
+
+
 def resolve_options(strategy: str, overrides: Mapping[str, Any]) -> Options:
-    """`strategy` is a preset's name, or a YAML file of changes to the preset that it `extends`."""
-    presets = {name.removesuffix(".yaml"): text for name, text in sorted(read_texts(bundled(), ".yaml").items())}
-    own: dict[str, Any] = {}
-    if strategy.lower().endswith((".yaml", ".yml")):
-        own = with_paths_from((file := Path(strategy).expanduser()).parent, read_mapping(file, "strategy"))
-        strategy = str(own.pop("extends", DEFAULT_STRATEGY if own.keys().isdisjoint(_DECLARING) else "agent"))
-    if strategy not in presets:
-        raise DsrayError(f"There is no strategy {strategy!r}. {did_you_mean(strategy, presets)}")
-    preset = yaml.safe_load(presets[strategy])
+    """Return the options of a strategy, given by name or as a file, with `overrides` applied."""
+    strategy, preset, own = read_strategy(strategy)
     if "model" in preset:  # so `auto` never spends money because of a variable
         preset["model"] = settings().get("LLM_MODEL", preset["model"])
     given = own | _with_agents_paths(Path.cwd(), _with_underscores(overrides))
@@ -37,7 +61,7 @@ def resolve_options(strategy: str, overrides: Mapping[str, Any]) -> Options:
         named = {"model": settings().get("DEFAULT_MODEL"), "code_model": settings().get("CODING_MODEL")}
         preset |= {key: name for key, name in named.items() if name}
     if strategy == "explorer" and (given.get("questions") or given.get("library")):
-        preset = yaml.safe_load(presets["qa_answer"]) | {"model": preset["model"]}
+        preset = _read_preset("qa_answer") | {"model": preset.get("model")}
     if given.get("start_from") and "playbook" in preset:
         raise DsrayError(f"{strategy} can't build on a solution. Leave out --start-from, or use a tree strategy.")
     if "max_iterations" in given:  # nodes in a tree, turns in a conversation
