@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import urllib.request
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -93,6 +94,8 @@ def test_the_solution_retrains_without_ray(kept, tmp_path):
 def test_mlflow_serves_the_logged_model_from_its_own_copy_of_the_code(kept):
     client, (parent,), _ = mlflow_runs(kept / "mlflow.db")
     (logged,) = client.search_logged_models([parent.info.experiment_id])
+    files = [file.path for file in client.list_logged_model_artifacts(logged.model_id)]
+    assert "members" in files and "training" not in files
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     arguments = ["-m", "mlflow", "models", "serve", "-m", f"models:/{logged.model_id}", "-p", str(port)]
@@ -126,7 +129,7 @@ def test_mlflow_serves_the_logged_model_from_its_own_copy_of_the_code(kept):
     assert "pandas==" in requirements and "ray" not in requirements
 
 
-def test_other_versions_are_refused_and_retraining_mends_them(tmp_path):
+def test_models_that_were_not_saved_are_made_by_retraining(tmp_path):
     line = candidate("slope = np.polyfit(X.x, y[:, 0], 1)\nreturn lambda r: np.c_[np.polyval(slope, r.x), r['count']]")
     rows = make_rows().assign(z=lambda rows: rows["count"] * 1.0).set_index("id")
     data = dsray.load_data(rows[:200], ["y", "z"], test=rows[200:])
@@ -136,13 +139,21 @@ def test_other_versions_are_refused_and_retraining_mends_them(tmp_path):
         dsray.load_model(result.folder)
     answer = dsray.predict(result.folder, rows[200:], retrain=True)
     pd.testing.assert_frame_equal(answer[["y", "z"]], pd.read_csv(result.output, index_col=0))
-    card = result.folder / "model/model.json"
-    card.write_text(card.read_text().replace(f'"numpy":"{np.__version__}"', '"numpy":"1.2.3"'))
+
+
+def test_a_copied_model_is_retrained_after_an_upgrade_and_keeps_its_original_members(kept, tmp_path):
+    copy = shutil.copytree(kept / "run/model", tmp_path / "copy")
+    card, members = (copy / "model.json").read_text(), {file: file.read_bytes() for file in copy.glob("members/*")}
+    assert json.loads(card)["dsray"] == metadata.version("dsray")
+    (copy / "model.json").write_text(older := card.replace(f'"numpy":"{np.__version__}"', '"numpy":"1.2.3"'))
     with pytest.raises(dsray.DsrayError, match=r"saved with numpy 1\.2\.3 \(here: .*--retrain"):
-        dsray.load_model(result.folder)
-    card.write_text(card.read_text().replace('"format":1', '"format":2'))
-    with pytest.raises(dsray.DsrayError, match="Upgrade dsray"):
-        dsray.load_model(result.folder)
+        dsray.load_model(copy)
+    with pytest.raises(dsray.DsrayError, match="holds no training data"):
+        dsray.load_model(shutil.copytree(copy, tmp_path / "bare", ignore=lambda *_: ["training"]), retrain=True)
+    dsray.load_model(copy, retrain=True).close()
+    assert list(dsray.predict(copy, kept / "task/test.csv").y) == list(submission(kept).y)
+    assert members and all(file.read_bytes() == content for file, content in members.items())
+    assert (copy / "model.json").read_text() == older
 
 
 def test_a_saved_model_is_confined_and_holds_no_rows_that_it_does_not_use(tmp_path):

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from scripted_model import ScriptedModel, Solver
-from support import command_here, mlflow_runs, result_of, tree_of
+from support import command_here, entries_of, mlflow_runs, result_of, tree_of
 
 import dsray
 from dsray.agent.library import Library
 from dsray.bench.results import load_outcomes
 from dsray.knowledge.cases import CaseFolder
-from dsray.predictor.card import find_model, read_card
+from dsray.predictor.card import MODEL_FORMAT, find_model, read_card
 
 STORED = Path(__file__).with_name("stored")
 SMALL = ["--set", "mlflow=false", "--set", "threads=1", "--set", "gpus=0"]
@@ -50,6 +50,16 @@ def test_its_model_predicts_and_its_solution_runs(shared_ray, stored):
     np.testing.assert_allclose(pd.read_csv("predictions.csv").y, submission.y, rtol=0.05)
 
 
+def test_its_model_is_retrained_after_an_upgrade(shared_ray, stored):
+    card = json.loads(Path("run/model/model.json").read_text())
+    card["versions"] = {node: saved | {"numpy": "1.2.3"} for node, saved in card["versions"].items()}
+    Path("run/model/model.json").write_text(json.dumps(card))
+    before = {file: file.read_bytes() for file in stored.rglob("*") if file.is_file()}
+    answer = dsray.predict("run", "task/test.csv", retrain=True)
+    np.testing.assert_allclose(answer.y, pd.read_csv("run/submission.csv").y, rtol=1e-3)
+    assert all(file.read_bytes() == content for file, content in before.items())
+
+
 def test_what_its_saved_models_hold_of_dsray_is_still_there(stored):
     texts = [text for file in stored.rglob("*.pickle") for _, text, _ in pickletools.genops(file.read_bytes()) if text]
     modules = {text for text in texts if isinstance(text, str) and text.startswith("dsray.")}
@@ -65,6 +75,11 @@ def test_it_resumes_with_its_own_recipes_and_prompts(shared_ray, stored, capsys)
     assert done.returncode == 0 and result_of(stored / "run")["score"] <= before["score"]
     added = tree_of(stored / "run").nodes[before["nodes"] :]
     assert {node.request.author for node in added if node.works} == {"builtin", "model"}
+    assert read_card(stored / "run/model").format == MODEL_FORMAT and entries_of(stored / "run")[-1].version > 1
+    np.testing.assert_allclose(
+        dsray.predict("run", "task/test.csv", retrain=True).y, pd.read_csv("run/submission.csv").y, rtol=1e-3
+    )
+    assert not list(stored.rglob("*-edited*"))
 
 
 def test_a_conversation_takes_a_follow_up(shared_ray, stored, capsys):
@@ -74,6 +89,7 @@ def test_a_conversation_takes_a_follow_up(shared_ray, stored, capsys):
     with ScriptedModel(script) as server:
         done = command_here(capsys, "ask", "Twice?", "--continue", "chat", "--quiet", "--api-base", server.url)
     assert "120" in done.stdout and "It has 60 rows." in server.asks[0].text
+    assert not list(stored.rglob("*-edited*"))
 
 
 def test_a_case_folder_is_read(stored):

@@ -6,7 +6,7 @@ from pydantic import Field, JsonValue
 
 from dsray.core.node import Call, Failure, Proposal, Record, Request, Score, Status
 
-FORMAT_VERSION = 1  # of the whole run folder
+FORMAT_VERSION = 2  # of the whole run folder
 
 StopReason = Literal[
     "time", "max_nodes", "max_cost", "model_error", "exhausted", "done", "interrupted", "disk_full", "error"

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import fcntl
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
@@ -29,6 +30,17 @@ def write_durably(path: Path, content: bytes | str) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def link_or_copy(source: Path, path: Path) -> None:
+    """Replace the file in one step by a hard link to the source, or else by a copy."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    (partial := path.with_name(f".{path.name}.partial")).unlink(missing_ok=True)
+    try:
+        os.link(source.resolve(), partial)
+    except OSError:  # some shared disks have no hard links
+        shutil.copyfile(source, partial)
+    partial.replace(path)
 
 
 @contextlib.contextmanager

@@ -1,25 +1,27 @@
-"""The model folder: model.json, the trained members, and what was kept of side tables."""
+"""The model folder: model.json, the trained members, what was kept of side tables, and what retraining needs."""
 
 import json
-import os
-import shutil
 from pathlib import Path
 
 from pydantic import Field, ValidationError
 
 from dsray.core.errors import DsrayError
-from dsray.core.files import write_durably
+from dsray.core.files import link_or_copy, write_durably
 from dsray.core.node import Record
+from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder, stage_name
+from dsray.predictor.training import Training
+from dsray.predictor.versions import installed
 from dsray.tasks.mixing import Fitted, Mixture
 from dsray.tasks.task import TaskSpec
 
-MODEL_FORMAT = 1
+MODEL_FORMAT = 2
 CARD, MEMBERS, LOOKUPS = "model.json", "members", "lookups"
 
 
 class Card(Record):
     format: int = MODEL_FORMAT
+    dsray: str | None = None  # the version that wrote it, which format 1 lacks
     winner: str
     task: TaskSpec
     mixture: Mixture
@@ -27,6 +29,10 @@ class Card(Record):
     threads: int
     pretrained: list[str] = Field(default_factory=list)  # the weights that its members may load by name
     versions: dict[int, dict[str, str]] = Field(default_factory=dict)  # by node
+
+    @property
+    def nodes(self) -> list[int]:
+        return sorted({model.node for model in self.mixture.models()})
 
 
 def member_file(model: Fitted) -> str:
@@ -57,28 +63,22 @@ def read_card(folder: Path) -> Card:
         raise DsrayError(f"{folder / CARD} is damaged. Restore it, or resume its run.") from None
 
 
-def write_model(run: RunFolder, card: Card) -> None:
-    """The card changes in one step, once all that it names is in place."""
-    models = list(card.mixture.models())
+def write_model(run: RunFolder, tree: Tree, card: Card) -> None:
+    """Write the run's model folder. The card changes in one step, once all that it names is in place."""
+    models, training = card.mixture.models(), Training(run.model)
     files = {run.model / MEMBERS / member_file(model): run.saved_model(model.node, model.fold) for model in models}
     files |= {run.model / LOOKUPS / file.name: file for file in run.task.glob(f"{LOOKUPS}/*.arrow")}
-    (run.model / MEMBERS).mkdir(parents=True, exist_ok=True)
     for path, source in files.items():
         if source.exists() and not (path.exists() and path.samefile(source)):
-            _link(source, path)
-    saved = {model.node: run.versions(model.node) for model in models}
-    versions = {node: json.loads(file.read_bytes()) for node, file in saved.items() if file.exists()}
-    task = card.task.model_copy(update={"secret_paths": ()})
-    write_durably(run.model / CARD, card.model_copy(update={"versions": versions, "task": task}).model_dump_json())
-    for stale in set((run.model / MEMBERS).iterdir()) - set(files):
+            link_or_copy(source, path)
+    training.save(run, tree, card.nodes)
+    saved = {node: run.versions(node) for node in card.nodes}
+    facts = {
+        "dsray": installed("dsray"),
+        "versions": {node: json.loads(file.read_bytes()) for node, file in saved.items() if file.exists()},
+        "task": card.task.model_copy(update={"secret_paths": ()}),
+    }
+    write_durably(run.model / CARD, card.model_copy(update=facts).model_dump_json())
+    training.keep_only(card.nodes)
+    for stale in set(run.model.glob(f"{MEMBERS}/*.pickle")) - set(files):
         stale.unlink()
-
-
-def _link(source: Path, path: Path) -> None:
-    path.parent.mkdir(exist_ok=True)
-    (partial := path.with_name(f".{path.name}.partial")).unlink(missing_ok=True)
-    try:
-        os.link(source, partial)
-    except OSError:  # some shared disks have no hard links
-        shutil.copyfile(source, partial)
-    partial.replace(path)

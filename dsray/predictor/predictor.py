@@ -16,8 +16,11 @@ from dsray.core.errors import DsrayError
 from dsray.core.jobs import with_paths
 from dsray.core.options import parse_options
 from dsray.core.predictions import InvalidPredictions, read_predictions, stored_shape
+from dsray.journal.folder import RunFolder
 from dsray.predictor.card import LOOKUPS, MEMBERS, Card, find_model, member_file, read_card
+from dsray.predictor.members import whole_sets
 from dsray.predictor.rows import find_files, lay_out, prepare, read_lookups, read_new_rows
+from dsray.predictor.training import Training
 from dsray.predictor.versions import mismatches
 from dsray.sandbox.landlock import landlock_works
 from dsray.sandbox.saved_models import SavedModels
@@ -42,7 +45,7 @@ class Predictor:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self._folder = find_model(Path(folder).expanduser())
         self._card = read_card(self._folder)
-        _check_members(self._folder, self._card)
+        self._members = _find_members(self._folder, self._card)
         self._lookups = read_lookups(self._folder / LOOKUPS, self._card.task)
         if not landlock_works():
             warnings.warn("Landlock is missing here, so the model's code runs unconfined.", stacklevel=3)
@@ -92,7 +95,7 @@ class Predictor:
         return f"Predictor({', '.join(self._card.task.targets)}, by {self._card.winner})"
 
     def _start(self) -> SavedModels:
-        return SavedModels(self._folder / MEMBERS, min(self._card.threads, os.cpu_count() or 1), self._card.pretrained)
+        return SavedModels(self._members, min(self._card.threads, os.cpu_count() or 1), self._card.pretrained)
 
     def _predict_all(self, features: pd.DataFrame, files: Mapping[str, MediaFile]) -> np.ndarray:
         with self._turn:
@@ -129,12 +132,20 @@ class Predictor:
             raise DsrayError(f"A saved model failed: {error}.") from None
 
 
-def _check_members(folder: Path, card: Card) -> None:
-    offer = "Retrain it from its stored code with --retrain, or retrain=True"
-    if absent := [model for model in card.mixture.models() if not (folder / MEMBERS / member_file(model)).exists()]:
-        raise NeedsRetraining(f"The model of node {absent[0].node} was not saved. {offer}.")
-    if differences := sorted({line for saved in card.versions.values() for line in mismatches(saved)}):
-        raise NeedsRetraining(f"The model was saved with {', '.join(differences)}. {offer}, or install those versions.")
+def _find_members(folder: Path, card: Card) -> Path:
+    """Return the folder of a set that was saved with the versions installed here."""
+    differences = sorted({line for saved in card.versions.values() for line in mismatches(saved)})
+    for members in whole_sets(folder, card):
+        if not (differences if members.folder == folder / MEMBERS else mismatches(members.versions)):
+            return members.folder
+    cause = f"The model was saved with {', '.join(differences)}." if differences else "The model was not saved."
+    if Training(folder).holds(card.nodes) or RunFolder(folder.resolve().parent).journal.exists():
+        offer = "Retrain it from its stored code with --retrain, or retrain=True"
+        raise NeedsRetraining(f"{cause} {offer}{', or install those versions' * bool(differences)}.")
+    raise DsrayError(
+        f"{cause} This copy holds no training data. "
+        f"{'Install those versions, or retrain' if differences else 'Retrain'} it in its run folder."
+    )
 
 
 def _as_source(rows: Rows) -> Source:

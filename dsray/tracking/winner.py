@@ -1,7 +1,9 @@
 """Makes the model folder an MLflow model, and logs it."""
 
 import hashlib
+import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import yaml
@@ -12,8 +14,11 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
 from dsray.core.files import write_durably
-from dsray.predictor.card import CARD, MEMBERS, Card, member_file, read_card
+from dsray.core.own_files import RECORD, OwnFiles
+from dsray.predictor.card import CARD, Card, read_card
+from dsray.predictor.members import whole_sets
 from dsray.predictor.predictor import typed_labels
+from dsray.predictor.training import TRAINING
 from dsray.predictor.versions import installed
 from dsray.tasks.features import Column
 
@@ -37,45 +42,55 @@ def describe_model(folder: Path) -> bool:
     if not (folder / CARD).exists():
         return False
     card = read_card(folder)
-    if not all((folder / MEMBERS / member_file(model)).exists() for model in card.mixture.models()):
+    if (members := next(whole_sets(folder, card), None)) is None:
         return False
+    described, digest = folder / "MLmodel", _digest(folder)
+    if (folder / "code").exists() and described.exists() and digest in described.read_text(encoding="utf-8"):
+        return True
+    described.unlink(missing_ok=True)  # it is written last, and says that the rest is there
     source, copy = Path(__file__).parents[1], folder / "code" / "dsray"
     shutil.rmtree(copy, ignore_errors=True)
     own = [source / "__init__.py", source / "tracking/__init__.py", source / "tracking/pyfunc.py"]
     for file in [*own, *(file for package in _PACKAGES for file in (source / package).glob("*.py"))]:
         (path := copy / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, path)
-    versions = {name: installed(name) or "" for name in _NEEDED}
-    versions |= {name: version for saved in card.versions.values() for name, version in saved.items()}
+    versions = {name: installed(name) or "" for name in _NEEDED} | members.versions
     python = versions.pop("python")
     pins = [f"{name}=={version.partition('+')[0]}" for name, version in sorted(versions.items())]
     environments = {
         "python_env.yaml": {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]},
         "conda.yaml": {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": pins}]},
     }
-    write_durably(folder / "requirements.txt", "\n".join(pins) + "\n")
+    OwnFiles(folder).write("requirements.txt", "\n".join(pins) + "\n")
     for name, environment in environments.items():
-        write_durably(folder / name, yaml.safe_dump(environment))
-    model = Model(signature=_signature(card))
+        OwnFiles(folder).write(name, yaml.safe_dump(environment))
+    model = Model(signature=_signature(card), metadata={_DIGEST_TAG: digest})
     pyfunc.add_to_model(
         model, "dsray.tracking.pyfunc", code="code", conda_env="conda.yaml", python_env="python_env.yaml"
     )
-    write_durably(folder / "MLmodel", model.to_yaml())
+    write_durably(described, model.to_yaml())
     return True
 
 
 def log_model(client: MlflowClient, experiment: str, run_id: str, folder: Path) -> None:
     """Once for each winner, however often the run is synced."""
-    digest = hashlib.sha256((folder / CARD).read_bytes()).hexdigest()[:16]
+    digest = _digest(folder)
     for known in client.search_logged_models([experiment], f"source_run_id = '{run_id}'"):
         if known.tags.get(_DIGEST_TAG) == digest and known.status == LoggedModelStatus.READY:
             return
         if known.status != LoggedModelStatus.READY:  # a kill cut it short
             client.delete_logged_model(known.model_id)
     model = client.create_logged_model(experiment, "winner", run_id, tags={_DIGEST_TAG: digest})
-    client.log_model_artifacts(model.model_id, str(folder))
+    with tempfile.TemporaryDirectory() as links:  # others may read the store, so it gets no training data
+        left_out = shutil.ignore_patterns(TRAINING, RECORD)
+        shutil.copytree(folder.resolve(), links, ignore=left_out, copy_function=os.symlink, dirs_exist_ok=True)
+        client.log_model_artifacts(model.model_id, links)
     client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
     client.finalize_logged_model(model.model_id, "READY")
+
+
+def _digest(folder: Path) -> str:
+    return hashlib.sha256((folder / CARD).read_bytes()).hexdigest()[:16]
 
 
 def _signature(card: Card) -> ModelSignature:

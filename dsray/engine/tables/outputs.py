@@ -36,7 +36,7 @@ def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> Non
         threads=tree.threads,
         pretrained=pretrained,
     )
-    write_model(folder, card)
+    write_model(folder, tree, card)
 
 
 def _pretrained(code: str) -> tuple[str, ...]:
