@@ -45,7 +45,7 @@ def test_what_is_broken_is_named_with_its_fix(tmp_path, monkeypatch, capsys):
         "Linux 5.13",
         "MLFLOW_TRACKING_URI",
         "address",
-        "Correct it",
+        "Set API_KEY",
     ):
         assert fix in done.stdout
     assert "hunter2222" not in done.stdout

@@ -187,7 +187,7 @@ def test_a_saved_model_is_confined_and_holds_no_rows_that_it_does_not_use(tmp_pa
     [
         (["task", "task/test.csv"], "holds no run and no model"),
         (["run", "nothing.csv"], "does not exist"),
-        (["run", "task/test.csv", "--out", "task/test.csv"], "would overwrite the rows"),
+        (["run", "task/test.csv", "--out", "task/test.csv"], "is not an unchanged output"),
         (["run", "task/test.csv", "--out", "a.xlsx"], "ends in .csv"),
         (["run", "task/test.csv", "--side", "task/train.csv"], "no side table 'train'"),
     ],

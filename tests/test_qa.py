@@ -277,5 +277,6 @@ def test_tables_load_alike_however_they_were_saved(tmp_path):
 def test_what_load_table_cannot_read_is_named(tmp_path):
     (tmp_path / "loads.csv").write_text("id,mass,note\n0,heavy,\n" + "".join(f"{n},{n}.5,n/a\n" for n in range(1, 60)))
     (tmp_path / "fees.json").write_text('[{"rate": 0.1},]')
-    assert len(LoadedTables(tmp_path, TaskOptions(), (warnings := []).append).outline) == 1
-    assert "fees.json is not JSON" in warnings[0] and "cells of 'mass' are" in warnings[1] and len(warnings) == 2
+    (outline,) = LoadedTables(tmp_path, TaskOptions(), (warnings := []).append).outline
+    assert "mass (str)" in outline, "a column with an odd cell stays text, so that nothing of it is lost"
+    assert "fees.json is not JSON" in warnings[0] and len(warnings) == 1

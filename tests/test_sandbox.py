@@ -114,6 +114,11 @@ def test_libraries_can_use_threads_and_processes(pool):
         ("os._exit(0)", "crash", "exited with status 0"),
         ("import ctypes; ctypes.string_at(0)", "crash", "signal 11"),
         ("hoard = []\nwhile len(hoard) < 200: hoard.append(b'x' * 10**7); time.sleep(0.01)", "memory", "cap of 500 MB"),
+        (
+            "file = os.memfd_create('m')\nfor _ in range(99): os.write(file, bytes(10**7)); time.sleep(0.01)",
+            "memory",
+            "cap",
+        ),
         ("return None", "invalid", "expected a function"),
         ("return lambda rows: np.zeros(3)", "invalid", "expected values of shape (48,)"),
         ("return lambda rows: rows.x * np.nan", "invalid", "expected finite"),
@@ -123,6 +128,13 @@ def test_a_failure_is_named_and_the_worker_goes_on(pool, body, kind, message):
     failure = run(pool, body).failure
     assert failure[0] == kind and message in failure[1]
     assert run(pool, "pass").failure is None
+
+
+def test_pages_that_forks_share_count_once(pool):
+    forks = (
+        "data = b'x' * 10**8\nfor _ in range(15):\n    if not os.fork(): time.sleep(1); os._exit(0)\ntime.sleep(0.6)"
+    )
+    assert run(pool, forks).failure is None
 
 
 def test_a_hang_ends_at_the_time_limit(pool):

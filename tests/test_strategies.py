@@ -38,7 +38,7 @@ def task(tmp_path):
 
 @pytest.mark.parametrize("workflow", ["aide", "automind", "dsagent"])
 def test_a_broken_draft_is_repaired_and_then_improved(workflow, task, tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("API_KEY", KEY)
     options = {"max_iterations": 7, workflow: {"num_drafts": 2, "debug_prob": 1, "case_dir": tmp_path / "cases"}}
     options |= {"workflow": workflow, "mlflow": workflow == "dsagent", "folds": 2, "enable_rag": False}
     result, tree, asks = solve_with(Solver(), task, tmp_path / "run", **options, **PRICES)

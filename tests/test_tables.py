@@ -6,12 +6,16 @@ import json
 
 import openpyxl
 import pandas as pd
+import pyarrow
 import pytest
+from pyarrow import parquet
 
 from dsray import DsrayError
 from dsray.core.options import TaskOptions
 from dsray.tasks.formats import read_table
-from dsray.tasks.tables import TypedReader, from_frame
+from dsray.tasks.tables import from_frame
+from dsray.tasks.totals import without_totals
+from dsray.tasks.typed_reader import TypedReader
 
 CLEAN = 'id,price,day,note\n007,1234.5,2024-03-25,"a, b"\n008,2.25,2024-04-01,None\n009,,2024-12-31,c\n'
 SAVED = {
@@ -32,7 +36,7 @@ SAVED = {
 
 
 def typed(path, **options):
-    reader = TypedReader(read_table(path, TaskOptions(**options)), TaskOptions(**options))
+    reader = TypedReader(without_totals(read_table(path, given := TaskOptions(**options)), given), given)
     read = {"number": reader.numbers, "time": reader.times, "category": reader.table.text}
     frame = pd.DataFrame({name: read[reader.kind(name)](name) for name in reader.table.frame})
     return frame.assign(id=reader.table.text("id"))
@@ -169,3 +173,22 @@ def test_kinds_of_column():
     reader = TypedReader(from_frame("frame", frame), TaskOptions())
     assert [reader.kind(name) for name in frame] == ["category", "text", "category", "category", "time"]
     assert list(reader.times("zoned").dt.hour.fillna(-1)[:4]) == [8, 9, -1, 0]
+
+
+def test_small_files_that_would_fill_the_memory_are_refused(tmp_path):
+    saved(tmp_path, "\n".join(json.dumps({f"c{n}": 1}) for n in range(35_001)), "wide.jsonl")
+    saved(tmp_path, "\n".join(json.dumps({"a": {f"c{n}": 1}}) for n in range(20_000)), "sparse.jsonl")
+    repeated = pd.DataFrame({"a": pd.Categorical.from_codes([0] * 10_000, ["x" * 900_000])})
+    parquet.write_table(pyarrow.table(repeated), tmp_path / "long.parquet", compression="zstd", store_schema=False)
+    for name in ("wide.jsonl", "sparse.jsonl", "long.parquet"):
+        with pytest.raises(DsrayError, match=r"35,001 columns|GB of memory"):
+            read_table(tmp_path / name, TaskOptions())
+
+
+def test_a_stray_cell_far_from_a_sheets_table_costs_no_memory(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "day"], [1, datetime.date(2024, 3, 25)], [2, datetime.date(2024, 3, 26)]):
+        book.active.append(row)
+    book.active["XFD1048576"] = "stray"  # as a grid, this sheet would take 500 GB
+    book.save(tmp_path / "table.xlsx")
+    assert list(typed(tmp_path / "table.xlsx").day.dt.day[:2]) == [25, 26]

@@ -9,7 +9,6 @@ import pytest
 from support import facts, infer, make_rows, submit, write_task
 
 from dsray import DsrayError
-from dsray.tasks.description import mentioned_metrics
 from dsray.tasks.task import Task
 
 
@@ -32,34 +31,6 @@ def test_problem_and_metric(tmp_path, kind, description, sample, problem, metric
     assert (*task.spec.targets, task.spec.problem, task.spec.metric) == ("y", problem, metric)
     assert list(task.dataset.train) == list(task.dataset.test) == ["x", "count", "colour"]
     assert facts(summary)["id"] == "id" and all(finding.source for finding in summary.findings)
-
-
-@pytest.mark.parametrize(
-    ("description", "metric"),
-    [
-        ("Accuracy matters to us.\n\n## Evaluation\n\nWe use [log loss](http://a.example/accuracy).", "logloss"),
-        ("Scored on Root-Mean-Squared-Error (RMSE) between the logarithm of the prediction and of the price.", "rmsle"),
-        ("The metric is the Root Mean Squared Logarithmic Error.", "rmsle"),
-        ("Scored on RMSE. The server logs are attached.", "rmse"),
-        ("Last year's model had a poor AUC. Entries are ranked by **mean absolute error**.", "mae"),
-        ("Evaluated using the macro-averaged F1 score.", "macro_f1"),
-        ("Your score is the percentage of passengers you correctly predict.", "accuracy"),
-        ("Evaluated on balanced accuracy.", "balanced_accuracy"),
-        ("Evaluated according to the Mean Average Precision @ 3 (MAP@3).", "map@3"),
-        ("Scored on the mean column-wise ROC AUC.", "auc"),
-        ("Scored on MCRMSE.", "rmse"),
-        ("Scored on symmetric mean absolute percentage error.", "smape"),
-        ("Scored on the Normalized Gini Coefficient.", "gini"),
-        ("Scored on Spearman correlation.", None),
-    ],
-)
-def test_the_metric_in_a_description(description, metric):
-    assert mentioned_metrics(description)[0].metric == metric
-
-
-def test_a_metric_that_dsray_lacks_is_a_warning(tmp_path):
-    _, summary = infer(write_task(tmp_path, description="Scored on NDCG."))
-    assert "'NDCG'" in summary.warnings[0]
 
 
 def test_all_layouts_give_the_same_task(tmp_path):
@@ -106,7 +77,7 @@ def test_options_override_what_is_inferred(tmp_path):
         (tmp_path / f"{role}.csv").rename(tmp_path / name)
     pd.read_csv(tmp_path / "b.csv")[["key"]].assign(count=0).to_csv(tmp_path / "c.csv", index=False)
     files = {"train": "a.csv", "test": "b.csv", "sample": "c.csv"}
-    task, _ = infer(tmp_path, **files, target="COUNT", id="key", problem="multiclass", folds=3)
+    task, _ = infer(tmp_path, **files, target="COUNT", id="key", problem="multiclass", metric="mcc", folds=3)
     assert (*task.spec.targets, task.spec.problem, len(task.folds)) == ("count", "multiclass", 3)
     assert list(task.dataset.train) == ["id", "x", "colour"]
     assert list(task.layout.template) == ["key", "count"]

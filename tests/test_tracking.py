@@ -12,13 +12,14 @@ import psutil
 import pytest
 from journals import MARKUP, analysis, search
 from mlflow import MlflowClient
-from support import DSRAY, command_here, is_alive, mlflow_runs, wait_until
+from support import DSRAY, command_here, dsray_command, is_alive, mlflow_runs, wait_until
 
 from dsray.core import events
 from dsray.core.errors import DsrayError
 from dsray.journal.folder import RunFolder
 from dsray.journal.journal import Journal
 from dsray.tracking.follower import Follower
+from dsray.tracking.settings import client_environment
 from dsray.tracking.sync import sync
 
 pytestmark = pytest.mark.usefixtures("syncs_here")
@@ -147,3 +148,24 @@ def test_the_dashboard_shows_a_nodes_score_and_takes_a_sync(browser, tmp_path, c
         ui.terminate()
     assert ui.wait(30) == 0
     wait_until(lambda: not any(map(is_alive, family)))
+
+
+def test_a_moved_folder_of_runs_keeps_its_files(tmp_path, capsys):
+    search(tmp_path / "old/run")
+    assert dsray_command("sync", tmp_path / "old").returncode == 0  # MLflow's client remembers where files are
+    (tmp_path / "old").rename(tmp_path / "new")
+    assert command_here(capsys, "sync", tmp_path / "new").returncode == 0
+    client, (parent,), children = mlflow_runs(tmp_path / "new/mlflow.db")
+    assert all(client.list_artifacts(run.info.run_id) for run in (parent, children[0]))
+    assert parent.data.tags["folder"] == str(tmp_path / "new/run")
+    assert list(tmp_path.glob("old/**")) == []
+
+
+def test_the_store_and_its_login_come_from_dotenv(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    (tmp_path / ".env").write_text("MLFLOW_TRACKING_URI=http://127.0.0.1:1\nMLFLOW_TRACKING_PASSWORD=secret\n")
+    assert client_environment(tmp_path)["MLFLOW_TRACKING_URI"] == "http://127.0.0.1:1"
+    assert client_environment(tmp_path)["MLFLOW_TRACKING_PASSWORD"] == "secret"
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://127.0.0.1:2")
+    assert "MLFLOW_TRACKING_PASSWORD" not in client_environment(tmp_path)

@@ -83,7 +83,7 @@ def test_repeated_rows_stay_together_unless_the_test_repeats_them_too(tmp_path):
     for options in ({}, {"splitter": model_selection.KFold(4, shuffle=True, random_state=0)}):
         task, summary = infer(thrice, target="y", **options)
         assert crossings(task) == 0 and facts(summary)["repeated rows"].startswith("480, kept")
-    assert crossings(infer(thrice, target="y", group_repeats=False)[0]) > 500
+    assert crossings(infer(thrice, target="y", group_repeats=False, split="random")[0]) > 500
     assert "like any others" in facts(infer(write_task(tmp_path, thrice))[1])["repeated rows"]
     assert crossings(infer(tmp_path, group_repeats=True)[0]) == 0
 

@@ -16,7 +16,8 @@ from dsray.agent.tools.texts import clip
 from dsray.core.errors import DsrayError
 from dsray.core.options import TaskOptions
 from dsray.tasks.limits import check_width
-from dsray.tasks.tables import ROWS_TO_INSPECT, Table, TypedReader, header_place
+from dsray.tasks.tables import ROWS_TO_INSPECT, Table, header_place
+from dsray.tasks.typed_reader import TypedReader
 
 _COMMA_NUMBER = r"-?(\d+|[1-9]\d?\d?(\.\d\d\d)+)(,\d+)?"
 _MOST_COLUMNS = 60  # that are described. The others are only named.

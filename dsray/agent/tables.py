@@ -8,11 +8,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from dsray.core.errors import DsrayError, some_of
+from dsray.core.errors import DsrayError
 from dsray.core.options import TaskOptions
 from dsray.sandbox.kernel_library import TABLES
 from dsray.tasks.formats import TABLE_NAME, read_table
-from dsray.tasks.tables import TypedReader, is_gap
+from dsray.tasks.tables import is_gap
+from dsray.tasks.totals import without_totals
+from dsray.tasks.typed_reader import TypedReader
 
 _MOST_BYTES, _MOST_TABLES = 2 * 10**9, 200
 
@@ -52,14 +54,8 @@ class LoadedTables:
             if path.suffix.lower() == ".json":
                 with path.open(encoding="utf-8-sig") as file:
                     return pd.DataFrame(json.load(file))
-            reader = TypedReader(read_table(path, self._options), self._options)
-            frame = pd.DataFrame({column: _typed(reader, column) for column in reader.table.frame})
-            if unread := [name for name in frame if _has_unread_cells(reader, frame[name])]:
-                self._warn(
-                    f"In {path.name}, some cells of {some_of(unread)} are no numbers or dates as the others are, "
-                    "so load_table has them as missing."
-                )
-            return frame
+            reader = TypedReader(without_totals(read_table(path, self._options), self._options), self._options)
+            return pd.DataFrame({column: _typed(reader, column) for column in reader.table.frame})
         except DsrayError as error:
             self._warn(f"{error} Code can still read the file, but load_table can't.")
         except json.JSONDecodeError as error:
@@ -81,16 +77,13 @@ def _typed(reader: TypedReader, column: str) -> pd.Series:
     if text.str.lower().isin(["true", "false"]).all():
         return text.str.lower() == "true"
     kind = reader.kind(column)
-    if kind == "number" and not text.str.fullmatch(r"0\d+|\d{16,}").any():  # those are codes
-        numbers = reader.numbers(column)
-        return numbers.astype("int64") if (numbers % 1 == 0).all() and numbers.abs().max() < 2**53 else numbers
-    return reader.times(column) if kind == "time" else text.mask(is_gap(text))
-
-
-def _has_unread_cells(reader: TypedReader, typed: pd.Series) -> bool:
-    if not (missing := typed.isna()).any() or not pd.api.types.is_string_dtype(reader.table.frame[typed.name]):
-        return False
-    return not is_gap(reader.table.text(str(typed.name))[missing]).all()
+    is_code = kind == "number" and (text.str.fullmatch(r"0\d+|\d{16,}").any() or reader.has_clock_times(column))
+    if kind in ("number", "time") and not is_code:
+        values, notes = reader.read_numbers(column) if kind == "number" else reader.read_times(column)
+        if (notes == "").all():  # otherwise the column stays text, so that nothing of it is lost
+            is_whole = kind == "number" and (values % 1 == 0).all() and values.abs().max() < 2**53
+            return values.astype("int64") if is_whole else values
+    return text.mask(is_gap(text))
 
 
 def _kind(column: pd.Series) -> str:

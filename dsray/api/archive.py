@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from dsray.api.kit import Kit
-from dsray.core.files import write_durably
 from dsray.engine.run import Run
 from dsray.knowledge.cases import Case
 from dsray.operators.briefing import brief
@@ -16,7 +15,7 @@ def archive(run: Run, kit: Kit, result: Mapping[str, Any]) -> None:
     name = tree.start.run_id[:12]
     log = "".join(f"- {entry}\n" for entry in log_entries(tree, None)) if run.options.research_log else ""
     if log:
-        write_durably(run.folder.research_log, f"# Research log: {task.name}\n\n{log}")
+        run.folder.own_files.write(run.folder.research_log.name, f"# Research log: {task.name}\n\n{log}")
     if kit.cases and log:
         kit.cases.add_log(name, run.folder.research_log.read_text(encoding="utf-8"))
     if not (kit.cases and tree.leader):

@@ -42,12 +42,21 @@ def check_request(text: str) -> str:
     return text.strip().encode(errors="replace").decode()
 
 
+def _check_answers_file(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if (first := file.readline(1 << 20).strip()) and b'"agent_answer"' not in first:
+                raise DsrayError(f"{path} exists, and holds something other than answers. Choose another --answers.")
+
+
 def read_commission(sources: Sequence[Any], request: str | None, options: Options, out: Path | None) -> Commission:
     findings, playbook = Findings(), options.playbook
     paths = [Path(source).expanduser() for source in sources if not isinstance(source, pd.DataFrame)]
     solved: tuple[Solved, ...] = ()
     if playbook == "reflect":
         solved, paths = _solved_in(paths), [RunFolder(paths[0]).inputs]
+    if options.answers:
+        _check_answers_file(Path(options.answers))
     own = [Path(name) for name in (options.questions, options.library, options.answers, out) if name]
     frames = [source for source in sources if isinstance(source, pd.DataFrame)]
     files: dict[str, Path | bytes] = dict(find_files(paths, own))

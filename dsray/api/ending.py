@@ -27,7 +27,7 @@ def attend(
     tidy: Callable[[], None],
 ) -> Result:
     """`work` runs the engine until its event is set, and returns what result.json holds. `tidy` stops Ray."""
-    folder = run.folder
+    folder, moved_before = run.folder, run.folder.own_files.moved_aside()
     with _stop_on_signals() as stop:
         folder.result.unlink(missing_ok=True)  # these describe a run that has stopped
         folder.report.unlink(missing_ok=True)
@@ -41,6 +41,8 @@ def attend(
             if follower:
                 follower.release()
             terminal.close()
+            for path in sorted(folder.own_files.moved_aside() - moved_before):
+                terminal.warn(f"You had changed a file that the run writes. Your version is now {path}.")
             tidy()
         patience = min(_MLFLOW_PATIENCE, run.seconds_left + _MLFLOW_GRACE)
         warning = follower.wait(max(0.2, patience), stop) if follower else None

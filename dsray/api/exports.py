@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from dsray.api.models import check_out, write_out, write_table
+from dsray.api.models import check_out, write_table
 from dsray.core.errors import DsrayError
 from dsray.core.node import Node
+from dsray.core.own_files import write_output
 from dsray.core.texts import unpack_texts
 from dsray.core.tree import Tree
 from dsray.engine.tables.outputs import final_predictions, submission_of
@@ -46,14 +47,14 @@ def write_export(folder: RunFolder, tree: Tree, node: Node, path: Path) -> None:
     if (target := path.resolve()) in own or any(map(target.is_relative_to, (folder.task, folder.node(0).parent))):
         raise DsrayError(f"{path} belongs to the run. Export to another file.")
     if path.suffix.lower() == ".py":
-        write_out(path, node_code(folder, node))
+        write_output(path, node_code(folder, node))
     elif written := next(folder.node(node.id).glob("submission.*"), None):  # by a free script
         if path.suffix.lower() != written.suffix.lower():
             raise DsrayError(f"Node {node.id} wrote {written.name}. Give a file that ends in {written.suffix}.")
-        write_out(path, written.read_bytes())
+        write_output(path, written.read_bytes())
     else:
         with _task_of(folder, node) as task:
-            write_table(submission_of(folder, tree, task, node)[0], check_out(path, None))
+            write_table(submission_of(folder, tree, task, node)[0], check_out(path), is_submission=True)
 
 
 def _has_predictions(folder: RunFolder, node: Node) -> bool:

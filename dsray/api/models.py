@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from dsray.core.errors import DsrayError
-from dsray.core.files import write_durably
+from dsray.core.own_files import check_output, write_output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from dsray.predictor.predictor import Predictor, Rows
 
 _OUT_TYPES = (".csv", ".tsv", ".jsonl", ".parquet")
+_FORMULA = re.compile(r"\s*(?:[=@]|[-+].*[(|!])")  # a sign alone is harmless, as in -5 or +1
 
 
 def load_model(folder: str | os.PathLike[str], *, retrain: bool = False) -> Predictor:
@@ -47,7 +50,9 @@ def predict(
 
     The other arguments are those of `load_model` and `Predictor.predict`.
     """
-    path = None if out is None else check_out(Path(out).expanduser(), rows)
+    path = None if out is None else check_out(Path(out).expanduser())
+    if path:
+        check_output(path)
     with load_model(folder, retrain=retrain) as model:
         answer = model.predict(rows, **how)
     if path:
@@ -55,27 +60,37 @@ def predict(
     return answer
 
 
-def check_out(path: Path, rows: object) -> Path:
+def check_out(path: Path) -> Path:
     if path.suffix.lower() not in _OUT_TYPES or path.is_dir():
         raise DsrayError(f"Can't write predictions to {path}. Give a file that ends in {', '.join(_OUT_TYPES)}.")
-    if isinstance(rows, str | os.PathLike) and Path(rows).expanduser().resolve() == path.resolve():
-        raise DsrayError(f"The predictions would overwrite the rows in {path}. Choose another --out.")
     return path
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
+def write_table(table: pd.DataFrame, path: Path, *, is_submission: bool = False) -> None:
+    """A submission's cells are written exactly, since a grader reads them."""
     match kind := path.suffix.lower():
         case ".parquet":
             content = table.to_parquet(index=False)
         case ".jsonl":
             content = table.to_json(orient="records", lines=True, double_precision=15, force_ascii=False)
         case _:
+            table = table if is_submission else without_formulas(table)
             content = table.to_csv(index=False, lineterminator="\n", sep="\t" if kind == ".tsv" else ",")
-    write_out(path, content)
+    write_output(path, content)
 
 
-def write_out(path: Path, content: bytes | str) -> None:
-    try:
-        write_durably(path, content)
-    except OSError as error:
-        raise DsrayError(f"Can't write to {path}: {error.strerror}. Choose another --out.") from None
+def without_formulas(table: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before each text that a spreadsheet would take for a formula."""
+
+    def as_text(cell: object) -> object:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    safe = table.assign(**{name: cells.map(as_text) for name, cells in table.select_dtypes(["str", "object"]).items()})
+    safe = safe.rename(columns=as_text)
+    if list(safe) != list(table) or safe.ne(table).where(table.notna(), False).any(axis=None):
+        warnings.warn(
+            "Some cells got an apostrophe in front, so that a spreadsheet won't run them as formulas. For the exact "
+            "values, write a .parquet or .jsonl file.",
+            stacklevel=4,
+        )
+    return safe

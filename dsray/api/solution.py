@@ -16,6 +16,8 @@ from dsray.core.errors import DsrayError
 from dsray.core.jobs import with_paths
 from dsray.core.needs import read_needs
 from dsray.core.options import TaskOptions
+from dsray.core.own_files import check_output
+from dsray.core.periods import time_order
 from dsray.core.predictions import check_predictions
 from dsray.core.space import complete_params, read_space
 from dsray.engine.tables.jobs import fit_job, rows_of
@@ -41,7 +43,8 @@ def run_solution(file: str, fit: Callable[..., Any]) -> None:
     parser.add_argument("--run", type=Path, default=Path(file).parent, help="The run folder, if this file has moved.")
     given = parser.parse_args()
     try:
-        _train_and_predict(Path(file), fit, RunFolder(given.run), given.rows, check_out(given.out, given.rows))
+        check_output(check_out(given.out))
+        _train_and_predict(Path(file), fit, RunFolder(given.run), given.rows, given.out)
     except DsrayError as error:
         sys.exit(f"Error: {error}")
     print(f"Wrote {given.out}")
@@ -79,9 +82,11 @@ def _train_and_predict(file: Path, fit: Callable[..., Any], run: RunFolder, rows
         gpu = needs.gpu and local_gpus() > 0
         context = Context._of(job, data, os.cpu_count() or 1, Path(scratch), run.task / "side", None, gpu)
         predict = fit(data.train.copy(), job.labels.copy(), context)
-        predicted = check_predictions(predict(features), len(features), *task.spec.output_sizes)
+        order = time_order(features, data.time_columns)
+        predicted = predict(features.take(order).reset_index(drop=True))
+        predicted = check_predictions(predicted, len(features), *task.spec.output_sizes)[np.argsort(order)]
     rule = None if card.rule is None else np.array(card.rule)
     if table:
         write_table(lay_out(table, task.spec, predicted, rule, chances=False), out)
     else:
-        write_table(task.layout.fill(predicted, rule), out)
+        write_table(task.layout.fill(predicted, rule), out, is_submission=True)

@@ -71,9 +71,10 @@ def conclude(work: Callable[[], Result], as_json: bool) -> None:
     """With `as_json`, a script gets one object to read, even if the run never began."""
     try:
         result = work()
-    except DsrayError as error:
+    except Exception as error:
         if as_json:
-            print(json.dumps({"success": False, "error": str(error)}))
+            cause = str(error) if isinstance(error, DsrayError) else f"{type(error).__name__}: {error}"
+            print(json.dumps({"success": False, "error": cause}))
         raise
     if as_json:
         stored = json.loads((result.folder / "result.json").read_bytes())

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +14,7 @@ from dsray.api.result import Result
 from dsray.cli.app import Address, ApiBase, Assignments, Json, MaxCost, ModelName, app, assignment, conclude, flag
 from dsray.core.errors import DsrayError
 from dsray.core.strings import printable
+from dsray.tracking.settings import named_store
 
 if TYPE_CHECKING:
     from dsray.report.conversation import AnalysisTerminal
@@ -83,7 +83,7 @@ def ask(
             elif mode is None:
                 raise DsrayError(f"Choose a --mode: {_MODES}")
             else:
-                unrecorded = {} if kept or os.environ.get("MLFLOW_TRACKING_URI") else {"mlflow": False}
+                unrecorded = {} if kept or named_store() else {"mlflow": False}
                 limits = {"time": time, "max_cost": max_cost, "max_iterations": max_iterations}
                 agent = Agent(mode, **limits, set=unrecorded | given)  # type: ignore[arg-type]
                 agent._out = stack.enter_context(_working_folder(working_dir, temp_dir, kept))

@@ -154,6 +154,7 @@ def predict(
         warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
         how = {"probabilities": probabilities, "side_tables": side or (), **options}
         answer = models.predict(folder, rows, out, retrain=retrain, **how)
+        answer = answer if out else models.without_formulas(answer)
     if out:
         terminal.say(f"Wrote {len(answer):,} row{'s' * (len(answer) != 1)} to {out}")
     else:

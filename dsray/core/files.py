@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 
-from dsray.core.errors import DiskFull
+from dsray.core.errors import DiskFull, DsrayError
 
 
 def write_durably(path: Path, content: bytes | str) -> None:
@@ -48,6 +48,10 @@ def disk_errors_named() -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        if error.errno in (errno.EACCES, errno.EROFS, errno.EPERM) and error.filename:
+            raise DsrayError(
+                f"Can't use {error.filename}: {error.strerror}. Change its permissions, or work on a copy."
+            ) from None
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise DiskFull("The disk is full. Make room, then go on with `dsray resume`.") from None

@@ -30,6 +30,7 @@ class Dataset:
     metric: str
     splitter: Splitter
     media: tuple[str, ...] = ()  # the columns whose cells name files
+    time_columns: tuple[str, ...] = ()
 
     @property
     def output_sizes(self) -> tuple[Problem, int, int]:

@@ -21,6 +21,7 @@ from dsray.core.mcp_server import McpServer
 from dsray.core.option_types import Count, Dollars, Name, Names, Seconds, Share, Strict, listed
 
 Problem = Literal["binary", "multiclass", "multilabel", "ordinal", "regression", "text"]
+Kind = Literal["number", "time", "text", "category"]
 
 
 def _known_encoding(name: str) -> str:
@@ -28,6 +29,15 @@ def _known_encoding(name: str) -> str:
         return codecs.lookup(name).name.removesuffix("-sig")
     except LookupError:
         raise ValueError("give one that Python knows, such as cp1252") from None
+
+
+def _kinds(value: object) -> object:
+    """Also takes `price:number,zip:category`."""
+    if not isinstance(pairs := listed(value), list | tuple):
+        return value
+    if not all(":" in str(pair) for pair in pairs):
+        raise ValueError("give COLUMN:TYPE, as in price:number,zip:category")
+    return {name.strip(): kind.strip().lower() for name, _, kind in (pair.rpartition(":") for pair in pairs)}
 
 
 def _splits(value: object) -> object:
@@ -58,10 +68,12 @@ class TaskOptions(Strict):
     id: str | None = None
     target: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     drop: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    column_types: Annotated[dict[str, Kind], BeforeValidator(_kinds)] = Field(default_factory=dict)
     weight_column: str | None = None
     problem: Problem | None = None
     metric: Annotated[str | Callable[..., Any] | None, PlainSerializer(_described, when_used="json")] = None
     positive_label: str | None = None
+    class_order: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     submit: Literal["probabilities", "labels"] | None = None
     folds: Annotated[int, Field(ge=2, le=100)] | Literal["holdout"] | None = None
     split: Literal["random", "group", "time"] | None = None

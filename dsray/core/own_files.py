@@ -21,6 +21,14 @@ class OwnFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
+    @property
+    def is_unrecorded(self) -> bool:
+        """True in a run folder of format 1, whose files must be recognised by their content."""
+        return not (self._folder / RECORD).exists()
+
+    def moved_aside(self) -> set[Path]:
+        return set(self._folder.glob(f"*{EDITED}*"))
+
     def is_users(self, name: str, new: bytes | None = None) -> bool:
         """Return whether the file holds something that dsray did not write, and that `new` would replace."""
         path = self._folder / name
@@ -32,9 +40,9 @@ class OwnFiles:
             return False
         return line not in self._lines()
 
-    def record(self, name: str, content: bytes) -> None:
+    def record(self, name: str, content: bytes | str) -> None:
         """Note that dsray writes this content under this name."""
-        if (line := _line(name, hashlib.sha256(content).digest())) not in self._lines():
+        if (line := _line(name, hashlib.sha256(_as_bytes(content)).digest())) not in self._lines():
             self._folder.mkdir(parents=True, exist_ok=True)
             with (self._folder / RECORD).open("ab") as file:
                 file.write(b"\n" + line)  # a line that a crash cut short can't spoil this one
@@ -65,12 +73,10 @@ class OwnFiles:
         return record.read_bytes().split() if record.exists() else []
 
 
-def check_output(path: Path, content: bytes | None = None, flag: str = "--out") -> None:
+def check_output(path: Path, content: bytes | None = None) -> None:
     """Refuse a path that the user named, if writing there would destroy anything but dsray's earlier output."""
     if OwnFiles(path.parent).is_users(path.name, content):
-        raise DsrayError(
-            f"{path} exists, and is not an unchanged output of dsray. Remove it, or choose another {flag}."
-        )
+        raise DsrayError(f"{path} exists, and is not an unchanged output of dsray. Remove it, or choose another --out.")
 
 
 def write_output(path: Path, content: bytes | str) -> None:

@@ -1,11 +1,13 @@
 """Loads what a user names as FILE:NAME: a grader, a metric or a splitter."""
 
 import sys
+import tokenize
 import types
 from pathlib import Path
 from typing import Any
 
 from dsray.core.errors import DsrayError, did_you_mean
+from dsray.core.neighbours import with_neighbours
 
 
 def absolute_name(name: str) -> str:
@@ -17,7 +19,11 @@ def read_source(name: str, role: str) -> bytes:
     file = Path(name.rpartition(":")[0]).expanduser()
     if not (file.is_file() and file.suffix == ".py"):
         raise DsrayError(f"The {role} {name} names no Python file. Write it as FILE:NAME, such as mine.py:{role}.")
-    return file.read_bytes()
+    try:
+        with tokenize.open(file) as source:
+            return with_neighbours(source.read(), file).encode()
+    except (OSError, SyntaxError, UnicodeError) as error:
+        raise DsrayError(f"The {role} {file} can't be read: {error}.") from None
 
 
 def load_named(name: str, role: str, source: bytes | None = None) -> Any:

@@ -63,8 +63,20 @@ class Engine:
             self._writing.clear()
             self._run.folder.use_room()
             self._evaluation.cancel()  # unfinished nodes stay pending in the journal, for a resume
-            winner = self._run.tree.best if reason == "disk_full" else self._evaluation.publish()
-            self._run.record(events.RunStopped(reason=reason, winner=winner.id if winner else None))
+            self._stop_for(reason)
+
+    def _stop_for(self, reason: events.StopReason) -> None:
+        """Write the winner's files, and then RunStopped, even if they can't be written."""
+        stopped = events.RunStopped(reason="error", winner=None)
+        try:
+            with disk_errors_named():
+                winner = self._run.tree.best if reason == "disk_full" else self._evaluation.publish()
+            stopped = events.RunStopped(reason=reason, winner=winner.id if winner else None)
+        except DiskFull:
+            stopped = events.RunStopped(reason="disk_full", winner=None)
+            raise
+        finally:
+            self._run.record(stopped)
 
     def _search(self) -> events.StopReason:
         self._sandbox.listen(lambda news: self._run.inbox.post(partial(self._hear, news)))

@@ -45,6 +45,8 @@ def write_result(run: Run, conclusion: Mapping[str, Any] = {}) -> dict[str, Any]
 
 
 def _why_no_winner(tree: Tree) -> str:
+    if tree.best:
+        return "The winner's files could not be written. Mend the cause, and go on with `dsray resume`."
     if tree.model_stop:
         return tree.model_stop.message
     causes = Counter(node.failure.summary for node in tree.nodes if node.failure)

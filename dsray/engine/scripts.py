@@ -30,6 +30,9 @@ class ScriptEvaluation(Evaluation):
         super().__init__(run, sandbox)
         self._task = task
         self._grader = load_named(task.grader, "grader") if task.grader else None
+        if run.folder.own_files.is_unrecorded and run.tree.best:
+            for name, content in self._files_of(run.tree.best).items():
+                run.folder.own_files.record(name, content)
 
     def advance(self, node_id: int) -> None:
         if folds := self._run.tree.nodes[node_id].folds:  # a kill came between its score and its end
@@ -50,14 +53,17 @@ class ScriptEvaluation(Evaluation):
     def publish(self) -> Node | None:
         folder = self._run.folder
         if winner := self._run.tree.best:
-            submission = self._submission(winner.id)
-            if submission:
-                write_durably(folder.path / submission.name, submission.read_bytes())
-            for stale in folder.path.glob("submission.*"):
-                if submission is None or stale.name != submission.name:
-                    stale.unlink()
-            write_durably(folder.best_solution, folder.read_code(winner.id))
+            files = self._files_of(winner)
+            for name, content in files.items():
+                folder.own_files.write(name, content)
+            for stale in {path.name for path in folder.script_submissions()} - set(files):
+                folder.own_files.remove(stale)
         return winner
+
+    def _files_of(self, winner: Node) -> dict[str, bytes]:
+        folder, submission = self._run.folder, self._submission(winner.id)
+        code = {folder.best_solution.name: folder.read_code(winner.id).encode()}
+        return code | ({submission.name: submission.read_bytes()} if submission else {})
 
     def _job(self, name: str, code: str) -> ScriptJob:
         return ScriptJob(

@@ -11,6 +11,7 @@ import numpy as np
 
 from dsray.core.files import write_durably
 from dsray.core.node import Node
+from dsray.core.own_files import OwnFiles
 
 # What a run may write at the top of its folder.
 RESERVED = (
@@ -57,7 +58,17 @@ class RunFolder:
     @property
     def submission(self) -> Path:
         """A script's submission keeps its own file type."""
-        return next(self.path.glob("submission.*"), self.path / "submission.csv")
+        return next(iter(self.script_submissions()), self.path / "submission.csv")
+
+    def script_submissions(self) -> list[Path]:
+        """Return the files at the top that are named as a script's submission is. The user may keep others there."""
+        names = () if self.has_table else {file.name for file in self.path.glob("nodes/*/submission.*")}
+        return [path for name in sorted(names) if (path := self.path / name).exists()]
+
+    @property
+    def own_files(self) -> OwnFiles:
+        """Writes the files that a user may edit."""
+        return OwnFiles(self.path)
 
     @property
     def output(self) -> Path:

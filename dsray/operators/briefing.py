@@ -52,6 +52,7 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
         "classes": task.dataset.classes,
         "targets": task.dataset.targets,
         "weighted": task.weights is not None,
+        "forward": task.dataset.splitter.times is not None,
         "media": sorted(set(task.spec.media.values())),
         "side_tables": describe_sides(task),
         "rows": len(task.folds[0].train),

@@ -38,11 +38,11 @@ class Converse(Playbook):
     def conclude(self, tree: Tree) -> Conclusion:
         folder, begun = self._folder, [node for node in tree.nodes if self._folder.workspace(node.id).exists()]
         files = {"files": publish_workspace(folder, begun[-1].id if begun else None)}
-        (folder.path / _ANSWER).unlink(missing_ok=True)
+        folder.own_files.remove(_ANSWER)
         if tree.finished < len(self._questions):
             return Conclusion(why_stopped(tree), more=files)
         if answer := self._answer(last := tree.nodes[-1]):
-            write_durably(folder.path / _ANSWER, answer + "\n")
+            folder.own_files.write(_ANSWER, answer + "\n")
         return Conclusion(last.verdict or None, answer, answer and _ANSWER, files)
 
     def _answer(self, node: Node) -> str | None:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue, NonNegativeFloat, Positiv
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.extras import EXTRAS, has_extra, how_to_install
 from dsray.core.files import bundled, read_texts
+from dsray.core.neighbours import with_neighbours
 from dsray.core.node import Failure, FailureKind
 from dsray.core.space import Param
 from dsray.core.strings import one_line
@@ -63,6 +64,7 @@ def gather_sources(names: Iterable[str]) -> dict[str, str]:
         if name.endswith((".py", _TEMPLATE)):
             try:
                 text = path.read_text(encoding="utf-8-sig")
+                text = with_neighbours(text, path) if name.endswith(".py") else text
             except (OSError, UnicodeDecodeError) as error:
                 raise DsrayError(f"The recipe {name} can't be read: {error}. Check the option recipes.") from None
         elif name + _TEMPLATE in built_in:

@@ -32,7 +32,7 @@ class Orchestrated(Coding):
         written = [self._folder.node(node.id) / REPORT for node in progress.finals.values() if node.works]
         text = written[-1].read_text(encoding="utf-8") if written else ""
         facts = {"text": text, "error": error, "criteria": criteria, "progress": progress}
-        write_durably(self._folder.path / REPORT, report := self._lab.prompts.render("stage_facts", **facts) + "\n")
+        self._folder.own_files.write(REPORT, report := self._lab.prompts.render("stage_facts", **facts) + "\n")
         listed = [{"criterion": criterion, **finding.model_dump()} for criterion, finding in criteria]
         return Conclusion(error, report, REPORT, {"files": files, "criteria": listed})
 

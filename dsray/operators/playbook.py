@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any
 
+from dsray.agent.publishing import recognise_published
 from dsray.agent.station import Lab
 from dsray.core.node import Node
 from dsray.core.seams import Candidate
@@ -23,6 +24,7 @@ class Conclusion:
 class Playbook(ABC):
     def __init__(self, lab: Lab) -> None:
         self._lab, self._options, self._folder = lab, lab.options, lab.folder
+        recognise_published(lab.folder)
 
     @abstractmethod
     def propose(self, node: Node, tree: Tree) -> Candidate: ...

@@ -11,7 +11,6 @@ from dsray.agent.library import Library
 from dsray.agent.regression import broken_seeds, planted
 from dsray.agent.station import Lab, Station
 from dsray.agent.task import Solved
-from dsray.core.files import write_durably
 from dsray.core.node import Proposal
 from dsray.core.seams import Candidate
 from dsray.core.stages import Plan, Progress, Stage
@@ -44,7 +43,7 @@ class Reflection(Growing):
         if not (error or progress.base):
             error = f"No review could be used, so the library is as it was. {progress.objection(settled[-1])}"
         facts = {"groups": settled, "reviewed": reviewed, "solved": len(self._solved), "checks": _CHECKS}
-        write_durably(self._folder.path / REPORT, report := self._lab.prompts.render("qa_findings", **facts) + "\n")
+        self._folder.own_files.write(REPORT, report := self._lab.prompts.render("qa_findings", **facts) + "\n")
         return Conclusion(error, report, REPORT)
 
     def _plan(self, station: Station, progress: Progress) -> Candidate:

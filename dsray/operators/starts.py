@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from dsray.core.errors import DsrayError
+from dsray.core.neighbours import with_neighbours
 from dsray.core.node import Node, Proposal, Request, Step
 from dsray.core.seams import Candidate, Operator
 from dsray.core.tree import Tree
@@ -19,7 +20,7 @@ def gather_starts(names: Iterable[str], read: Callable[[Path], str]) -> dict[str
                 f"{name} holds no solution to start from. Give a .py file, a run folder or a node's folder."
             )
         try:
-            starts[f"start {number}, {path.resolve().name.removesuffix('.py')}.py"] = read(file)
+            starts[f"start {number}, {path.resolve().name.removesuffix('.py')}.py"] = with_neighbours(read(file), file)
         except (OSError, UnicodeDecodeError) as error:
             raise DsrayError(f"The solution {file} can't be read: {error}.") from None
     return starts

@@ -12,7 +12,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from dsray.core.errors import DsrayError
+from dsray.core.errors import DsrayError, some_of
 from dsray.core.jobs import with_paths
 from dsray.core.options import parse_options
 from dsray.core.predictions import InvalidPredictions, read_predictions, stored_shape
@@ -29,6 +29,7 @@ from dsray.tasks.findings import Findings
 from dsray.tasks.limits import LONGEST_CELL
 from dsray.tasks.media_files import MediaFile
 from dsray.tasks.media_store import place_media, rename_media
+from dsray.tasks.totals import without_totals
 
 Rows: TypeAlias = Source | Mapping[str, Any] | pd.Series | Sequence[Mapping[str, Any]]
 _READING_OPTIONS = ("decimal", "day_first", "encoding", "sheet", "media")
@@ -73,7 +74,7 @@ class Predictor:
         table, index = read_new_rows(rows := _as_source(rows), card.task, reading)
         if not isinstance(side_tables, Mapping):
             side_tables = {side_name(Path(file)): file for file in side_tables}
-        sides = {name: read_rows(source, reading) for name, source in side_tables.items()}
+        sides = {name: without_totals(read_rows(source, reading), reading) for name, source in side_tables.items()}
         features = prepare(table, card.task, self._lookups, sides, reading, findings)
         features, files = find_files(table, features, card.task, index, findings)
         for message in findings.warnings:
@@ -121,9 +122,15 @@ class Predictor:
         size = (LONGEST_CELL if spec.problem == "text" else 8) * math.prod(
             stored_shape(len(features), *spec.output_sizes)
         )
-        answers = dict(
-            zip(models, self._models.predict(map(member_file, models), features, spec.output_sizes, size), strict=True)
-        )
+        replies = self._models.predict(map(member_file, models), features, spec.output_sizes, size)
+        answers = dict(zip(models, replies.predictions, strict=True))
+        if replies.may_lack_history:
+            order = f", in any order: {some_of(spec.time_columns)} sorts them" if spec.time_columns else ", in order"
+            warnings.warn(
+                "This model's predictions depend on earlier rows. It has the run's test rows. For rows past those, "
+                f"give every row since in the same call{order}.",
+                stacklevel=4,
+            )
         try:
             return self._card.mixture.predict(
                 spec.pooling, lambda model: read_predictions(answers[model], len(features), *spec.output_sizes)

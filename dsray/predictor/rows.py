@@ -10,7 +10,7 @@ import pandas as pd
 from dsray.core.errors import DsrayError, did_you_mean, some_of
 from dsray.core.options import TaskOptions
 from dsray.tasks.data import Source, read_rows
-from dsray.tasks.features import read_features, reader_for
+from dsray.tasks.features import input_names, read_features, reader_for
 from dsray.tasks.findings import Findings
 from dsray.tasks.joins import Join
 from dsray.tasks.media_columns import MediaReader
@@ -39,7 +39,8 @@ def read_new_rows(source: Source, spec: TaskSpec, options: TaskOptions) -> tuple
         if not (files := [file for file in index.files if file.kind == kind]):
             raise DsrayError(f"{path} holds no {kind} files. Give a folder of them, or a table that names them.")
         return rows_of_files(path.name or str(path), files, column, spec.ids_have_suffix), index
-    return read_rows(source, options), MediaIndex.of(path, options.media)
+    table = read_rows(source, options)
+    return table if _ids(table, spec) else table.with_blank_rows(), MediaIndex.of(path, options.media)
 
 
 def find_files(
@@ -61,13 +62,13 @@ def prepare(
     findings: Findings,
 ) -> pd.DataFrame:
     """A key in one of the fresh `sides` replaces what the run knew of that key."""
-    _require(table, [column.name for column in spec.columns])
+    _require(table, input_names(spec.columns))
     if unknown := [name for name in sides if name not in lookups]:
         hint = did_you_mean(unknown[0], lookups) if lookups else "It was trained without any."
         raise DsrayError(f"The model has no side table {unknown[0]!r}. {hint}")
     reader = reader_for(table, spec.columns, options)
     parts = [own := read_features(reader, spec.columns, findings)]
-    categories = (column.name for column in spec.columns if column.kind == "category")
+    categories = (column.name for column in spec.columns if column.kind == "category" and not column.notes_of)
     in_table = table.match(own)
     if new := [name for name in categories if (own[name].isna() & (table.text(in_table[name]) != "")).any()]:
         findings.warn(f"Some values of {some_of(new)} were never seen in training. They count as missing.")
@@ -91,7 +92,7 @@ def _require(table: Table, names: list[str]) -> None:
 
 
 def _fresh_lookup(join: Join, table: Table, options: TaskOptions, findings: Findings) -> pd.DataFrame:
-    _require(table, [*(key.side for key in join.keys), *(column.name for column in join.columns)])
+    _require(table, [*(key.side for key in join.keys), *input_names(join.columns)])
     reader = reader_for(table, join.columns, options)
     return join.lookup(join.side_keys(reader), read_features(reader, join.columns, findings))
 
@@ -104,9 +105,17 @@ def lay_out(
         raise DsrayError(f"The problem is {spec.problem}, so the model gives no probabilities.")
     form = Form(problem=spec.problem, columns=spec.classes) if chances else spec.form
     cells = form.cells(predicted, rule)
-    ids = {name: table.text(own) for name, own in table.match(spec.header).items() if name not in spec.form.columns}
+    ids = _ids(table, spec)
     if spec.row_column and spec.row_column not in ids:
-        ids[spec.row_column] = pd.Series(np.arange(1, len(cells) + 1))
+        ids[spec.row_column] = pd.Series(table.row_number(np.arange(len(cells))))
     ids = {name: values for name, values in ids.items() if name not in cells}
     order = [*ids, *cells] if chances else [name for name in spec.header if name in ids or name in cells]
     return pd.concat([pd.DataFrame(ids), cells], axis=1)[order]
+
+
+def _ids(table: Table, spec: TaskSpec) -> dict[str, pd.Series]:
+    """Return the submission's columns that identify its rows, as far as the table has them."""
+    ids = {name: table.text(own) for name, own in table.match(spec.header).items() if name not in spec.form.written}
+    if (derived := spec.derived_id) and derived.name not in ids and (values := derived.values(table)) is not None:
+        ids[derived.name] = values
+    return ids

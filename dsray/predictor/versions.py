@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from importlib import metadata
 
+from dsray.core.neighbours import imported_names
 from dsray.core.space import parse_quietly
 
 _ALWAYS = {"numpy", "pandas", "cloudpickle"}
@@ -25,6 +26,8 @@ def versions_for(code: str) -> dict[str, str]:
                 modules |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.module:
                 modules.add(node.module.partition(".")[0])
+    if "provide_modules(" in code:  # it holds copies of the files that lay beside it
+        modules |= imported_names(code)
     found = (_USUAL.get(name) or _distributions().get(name, [""])[0] for name in modules - sys.stdlib_module_names)
     return {name: version for name in sorted({"python", *found} - {"", "dsray"}) if (version := installed(name))}
 

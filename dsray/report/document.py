@@ -10,6 +10,7 @@ import jinja2
 
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.files import write_durably
+from dsray.core.own_files import write_output
 from dsray.core.units import format_duration
 from dsray.core.urls import without_password
 from dsray.journal.history import score_of
@@ -38,7 +39,7 @@ def write_report(overview: Overview, path: Path) -> None:
         started=_date(tree.started),
     )
     try:
-        write_durably(path, page)
+        (write_durably if path == overview.folder.report else write_output)(path, page)
     except OSError as error:
         raise DsrayError(f"Can't write {path}: {error.strerror}. Try `dsray report DIR --out FILE`.") from None
 

@@ -1,5 +1,6 @@
 """Calls a candidate inside a job that is already confined, and writes down what came of it."""
 
+import functools
 import importlib.util
 import io
 import os
@@ -16,11 +17,13 @@ import numpy as np
 import pandas as pd
 
 from dsray.core.jobs import Dataset, FitJob, Job, ScriptJob, with_paths
+from dsray.core.neighbours import provided_modules
 from dsray.core.predictions import InvalidPredictions, check_predictions
 from dsray.core.strings import first_line, last_line
 from dsray.sandbox.context import Context
 from dsray.sandbox.embedding import Embedded, vectors_of, with_vectors
 from dsray.sandbox.orders import Order
+from dsray.sandbox.other_rows import TOLERANCE, WithHistory, uses_earlier_rows, without_later_rows
 from dsray.sandbox.portable import save_for_cpu
 from dsray.sandbox.script import ScriptFailed, run_script
 
@@ -66,7 +69,10 @@ def _begin(job: Job, order: Order, dataset: Dataset, scratch: Path) -> tuple[Any
 def _embed(job: Job, order: Order, dataset: Dataset, scratch: Path) -> bytes:
     module, context = _begin(job, order, dataset, scratch)
     rows = pd.concat([dataset.train, dataset.test], ignore_index=True) if len(dataset.test) else dataset.train
-    np.save(content := io.BytesIO(), vectors_of(module.embed, rows, context), allow_pickle=False)
+    embed = functools.partial(vectors_of, module.embed, context=context)
+    times = dataset.splitter.times
+    vectors = embed(rows) if times is None else without_later_rows(embed, rows, times, "embed", 10 * TOLERANCE)
+    np.save(content := io.BytesIO(), vectors, allow_pickle=False)
     return content.getvalue()
 
 
@@ -84,9 +90,21 @@ def _predict(job: FitJob, order: Order, dataset: Dataset, scratch: Path, model: 
     if not callable(predict):
         raise InvalidPredictions(f"fit returned a {type(predict).__name__}; expected a function predict(X)")
     context._read.clear()
-    parts = [(rows, len(rows)) for rows in (held, dataset.test) if len(rows)]
-    predicted = [check_predictions(predict(rows), count, *dataset.output_sizes) for rows, count in parts]
+
+    def checked(rows: pd.DataFrame) -> np.ndarray:
+        return check_predictions(predict(rows.copy(deep=False)), len(rows), *dataset.output_sizes)
+
+    is_numeric = dataset.problem != "text"
+    times = dataset.splitter.times if is_numeric else None
+    predicted = []
+    if len(held):
+        predicted.append(checked(held) if times is None else without_later_rows(checked, held, times[job.held_rows]))
+    if len(dataset.test):
+        predicted.append(checked(dataset.test))
     if job.keep_model and os.getpid() == own_id:
+        last = dataset.test if len(dataset.test) else held
+        if predicted and is_numeric and not dataset.media and uses_earlier_rows(checked, last, predicted[-1]):
+            predict = WithHistory(predict, dataset.test, tuple(dataset.train), dataset.time_columns)
         context._lighten()
         if vectors is not None:
             predict = Embedded(predict, module.embed, context._for_embed(), job.needs.embedding or "")
@@ -97,7 +115,8 @@ def _predict(job: FitJob, order: Order, dataset: Dataset, scratch: Path, model: 
 def _save(predict: Any, module: Any, file: IO[bytes]) -> None:
     """A model that can't be saved still has its score."""
     try:
-        cloudpickle.register_pickle_by_value(module)
+        for own in (module, *provided_modules()):
+            cloudpickle.register_pickle_by_value(own)
         save_for_cpu(predict, file)
     except Exception as error:  # noqa: BLE001 - any object can refuse in its own way
         file.truncate(0)

@@ -14,6 +14,8 @@ _THREAD_LIMITS = (
     "NUMEXPR_NUM_THREADS",
     "LOKY_MAX_CPU_COUNT",
 )
+# By default an OpenMP thread spins for milliseconds as it waits. On a busy machine that can slow a fit a hundredfold.
+_BRIEF_SPINNING = {"GOMP_SPINCOUNT": "2000"}
 # Each job is a new process, and would spend a sixth of its time on page faults if glibc kept handing memory back.
 _MALLOC = {"hugetlb": 1, "mmap_threshold": 2**25, "trim_threshold": 2**27, "top_pad": 2**24}
 QUICK_MEMORY = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for name, value in _MALLOC.items())}
@@ -22,7 +24,7 @@ QUICK_MEMORY = {"GLIBC_TUNABLES": ":".join(f"glibc.malloc.{name}={value}" for na
 def bare_environment(threads: int) -> dict[str, str]:
     inherited = {name: os.environ[name] for name in _INHERITED + _LIBRARY_PATHS if name in os.environ}
     user_packages = {"PYTHONUSERBASE": site.getuserbase()}  # `pip install --user` must survive another HOME
-    return inherited | user_packages | own_code() | dict.fromkeys(_THREAD_LIMITS, str(threads))
+    return inherited | user_packages | own_code() | _BRIEF_SPINNING | dict.fromkeys(_THREAD_LIMITS, str(threads))
 
 
 def own_code() -> dict[str, str]:

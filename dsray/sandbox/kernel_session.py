@@ -109,7 +109,7 @@ class Session:
         used = 0
         with contextlib.suppress(psutil.Error):
             if keeper := psutil.Process(self._process).parent():
-                used = memory_of_descendants(keeper)
+                used = memory_of_descendants(keeper, self._memory)
         if used > self._memory:
             return f"The kernel used {used / 1e6:,.0f} MB, over its cap of {self._memory / 1e6:,.0f} MB, and was ended."
         return None

@@ -3,8 +3,10 @@
 import contextlib
 import ctypes
 import os
+import re
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -18,13 +20,40 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def memory_of_descendants(process: psutil.Process) -> int:
-    used = 0
+def memory_of_descendants(process: psutil.Process, cap: float) -> int:
+    """Return the bytes that they use. Shared pages are slow to count, so that is done only if the sum passes `cap`."""
+    resident: dict[int, int] = {}
     with contextlib.suppress(psutil.Error):
         for descendant in _descendants(process):
             with contextlib.suppress(psutil.Error):
-                used += descendant.memory_info().rss
-    return used
+                resident[descendant.pid] = descendant.memory_info().rss
+    in_files = sum({inode: size for pid in resident for inode, size in _memory_files(pid)}.values())
+    if (used := sum(resident.values()) + in_files) <= cap:
+        return used
+    shares = [_share_of_pages(pid, size) for pid, size in resident.items()]
+    mapped = sum(shared for _, shared in shares)  # memory files are among these, once they are mapped
+    return sum(whole for whole, _ in shares) + max(0, in_files - mapped)
+
+
+def _memory_files(pid: int) -> Iterator[tuple[int, int]]:
+    """Yield the inode and size of each memfd that the process holds open. Its resident size leaves those out."""
+    with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as handles:
+        for handle in handles:
+            with contextlib.suppress(OSError):
+                if str(Path(handle).readlink()).startswith("/memfd:"):
+                    yield (status := handle.stat()).st_ino, status.st_blocks * 512
+
+
+def _share_of_pages(pid: int, resident: int) -> tuple[int, int]:
+    """Return its memory with each page divided among the processes that share it, and how much of that is shmem."""
+    for name in ("smaps_rollup", "smaps"):
+        with contextlib.suppress(OSError):
+            sizes = re.findall(r"(?m)^(Pss|Pss_Shmem): +(\d+) kB", Path(f"/proc/{pid}/{name}").read_text())
+            whole, shared = (
+                1024 * sum(int(size) for key, size in sizes if key == kind) for kind in ("Pss", "Pss_Shmem")
+            )
+            return whole, shared
+    return resident * psutil.pid_exists(pid), 0
 
 
 def _descendants(process: psutil.Process) -> list[psutil.Process]:

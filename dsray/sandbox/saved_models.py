@@ -19,7 +19,7 @@ import weakref
 from collections.abc import Iterable, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dsray.core.errors import DsrayError
 from dsray.core.garbage import collect_seldom
@@ -29,9 +29,14 @@ from dsray.sandbox.landlock import landlock_works, readable_paths
 from dsray.sandbox.namespaces import namespaces_work
 from dsray.sandbox.weights import fetch, offline_environment
 
-_VALUES, _FAULT = b"v", b"f"
+_VALUES, _VALUES_WITHOUT_HISTORY, _FAULT = b"v", b"h", b"f"
 _SHARED_MEMORY = 2**31
 _LONGEST_FAULT = 2000
+
+
+class Answers(NamedTuple):
+    predictions: list[bytes]  # not yet checked
+    may_lack_history: bool  # a model reads earlier rows, and these rows are not among the run's test rows
 
 
 class SavedModels:
@@ -59,8 +64,8 @@ class SavedModels:
         self._turn = threading.Lock()
         self.close = weakref.finalize(self, _stop, process, self._connection, home)
 
-    def predict(self, files: Iterable[str], rows: Any, sizes: tuple[Any, ...], most_bytes: int) -> list[bytes]:
-        """Each model's predictions as bytes, not yet checked. `sizes` are the task's `output_sizes`."""
+    def predict(self, files: Iterable[str], rows: Any, sizes: tuple[Any, ...], most_bytes: int) -> Answers:
+        """Return each model's predictions. `sizes` are the task's `output_sizes`."""
         with self._turn:
             try:
                 self._connection.send((files := list(files), rows, sizes))
@@ -71,9 +76,9 @@ class SavedModels:
                     raise DsrayError("The model's process died, perhaps for lack of memory. Try fewer rows.") from None
                 raise
         for file, answer in zip(files, answers, strict=True):
-            if answer[:1] != _VALUES:
+            if answer[:1] not in (_VALUES, _VALUES_WITHOUT_HISTORY):
                 raise DsrayError(f"The saved model {file} failed: {answer[1:].decode(errors='replace')}")
-        return [answer[1:] for answer in answers]
+        return Answers([answer[1:] for answer in answers], any(answer[:1] != _VALUES for answer in answers))
 
 
 def _stop(process: subprocess.Popen[bytes], connection: Connection, home: Path) -> None:
@@ -91,6 +96,7 @@ def _serve(connection: Connection, scratch: Path, folder: Path, *others: Path) -
     os.environ["JOBLIB_MULTIPROCESSING"] = "0"
     from dsray.core.predictions import check_predictions
     from dsray.sandbox.embedding import Embedded
+    from dsray.sandbox.other_rows import WithHistory
 
     load = functools.cache(lambda file: pickle.loads((folder / file).read_bytes()))
     while True:
@@ -100,7 +106,10 @@ def _serve(connection: Connection, scratch: Path, folder: Path, *others: Path) -
             try:
                 model, own = load(file), rows.copy(deep=False)
                 predicted = model(own, vectors) if isinstance(model, Embedded) else model(own)
-                answer = _VALUES + check_predictions(predicted, len(rows), *sizes).tobytes()
+                inner = model.predict if isinstance(model, Embedded) else model
+                is_new = isinstance(inner, WithHistory) and (inner.places(rows) < 0).any()
+                answer = _VALUES_WITHOUT_HISTORY if is_new else _VALUES
+                answer += check_predictions(predicted, len(rows), *sizes).tobytes()
             except Exception as error:  # noqa: BLE001 - it is a candidate's code
                 answer = _FAULT + f"{type(error).__name__}: {error}"[:_LONGEST_FAULT].encode(errors="replace")
             connection.send_bytes(answer)

@@ -86,6 +86,6 @@ class Supervisor:
             return "error", "cancelled"
         if seconds > job.time_limit:
             return "timeout", f"fit and predict took longer than the limit of {job.time_limit:.3g} s"
-        if (used := memory_of_descendants(self._warm)) > self._memory:
+        if (used := memory_of_descendants(self._warm, self._memory)) > self._memory:
             return "memory", f"the job used {used / 1e6:,.0f} MB, over its cap of {self._memory / 1e6:,.0f} MB"
         return None

@@ -10,14 +10,14 @@ import pandas as pd
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.options import TaskOptions
 from dsray.tasks.data import Tables
-from dsray.tasks.features import Column, build_features, reader_for
+from dsray.tasks.features import Column, build_features, input_names, reader_for
 from dsray.tasks.findings import Findings
 from dsray.tasks.media_columns import MediaReader, note_media
 from dsray.tasks.media_files import MediaKind
 from dsray.tasks.objective import Objective
 from dsray.tasks.roles import Roles, named_column
 from dsray.tasks.sides import Joined, Joiner
-from dsray.tasks.tables import TypedReader
+from dsray.tasks.typed_reader import TypedReader
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,9 @@ def assemble(
     """`rows` are those that have labels."""
     table = tables.train
     dropped = [named_column(table, name, "set drop") for name in options.drop]
+    for name in options.column_types:
+        if not any(side.table.find(name) for side in tables.sides):
+            named_column(table, name, "set column_types")
     in_test = tables.test.match(table.frame) if tables.test else dict.fromkeys(table.frame)
     absent_by_design = {roles.group, roles.time} - set(in_test)
     others = {*roles.targets, roles.weight, roles.fold, *dropped, *absent_by_design}
@@ -71,7 +74,7 @@ def assemble(
         test[name] = media.read(tables.test, str(in_test[name]), kind, "test") if tables.test else train[name][:0]
     note_media(media_kinds, media)
 
-    usable = [column.name for column in columns] + [name for name in [bare_id] if name]
+    usable = input_names(columns) + [name for name in [bare_id] if name]
     joiner = Joiner(reader, usable, bare_id, roles.targets, rows, objective.labels, options, findings)
     sides = [joined for side in tables.sides if (joined := joiner.join(side))]
     if bare_id and any(key.own == bare_id for side in sides for key in side.join.keys):

@@ -16,6 +16,7 @@ from dsray.tasks.locate import NoTable, SideFile, TaskFiles, locate, named_files
 from dsray.tasks.media_index import MediaIndex
 from dsray.tasks.media_layouts import labelled_files
 from dsray.tasks.tables import Table, from_frame
+from dsray.tasks.totals import without_totals
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -56,7 +57,9 @@ def read_tables(source: Source, options: TaskOptions) -> Tables:
             media = MediaIndex.of(public_part(path) if path.is_dir() else path, options.media)
             if isinstance(files.train, NoTable):
                 return _from_files(name, files.train, files, media, options, secrets)
-            return _with_others(name, read_table(files.train, options), files, media, options, secrets)
+            return _with_others(
+                name, without_totals(read_table(files.train, options), options), files, media, options, secrets
+            )
     except OSError as error:
         raise DsrayError(f"{error.filename or path} can't be read: {error.strerror}.") from None
 
@@ -98,6 +101,7 @@ def _with_others(
     name: str, train: Table, files: TaskFiles, media: MediaIndex, options: TaskOptions, secrets: tuple[Path, ...]
 ) -> Tables:
     test, sample = (read_table(path, options) if path else None for path in (files.test, files.sample))
+    sample = sample and without_totals(sample, options)
     description = files.description.read_text("utf-8-sig", errors="replace") if files.description else ""
     secrets = (
         *secrets,
@@ -114,7 +118,7 @@ def _read_sides(files: Sequence[SideFile], options: TaskOptions) -> tuple[tuple[
     unread = []
     for path, keys in files:
         try:
-            table = read_table(path, options)
+            table = without_totals(read_table(path, options), options)
         except DsrayError as error:
             if options.side_tables:
                 raise
@@ -122,6 +126,6 @@ def _read_sides(files: Sequence[SideFile], options: TaskOptions) -> tuple[tuple[
             continue
         if earlier := sides.get(name := side_name(path)):
             frame = table.frame.rename(columns=earlier.table.match(table.frame))
-            table = replace(table, frame=pd.concat([earlier.table.frame, frame], ignore_index=True))
+            table = Table(table.name, pd.concat([earlier.table.frame, frame], ignore_index=True), table.separator)
         sides[name] = SideTable(name, table, keys or (earlier.keys if earlier else ()))
     return tuple(sides.values()), tuple(unread)

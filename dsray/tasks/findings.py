@@ -15,5 +15,10 @@ class Findings:
     def add(self, what: str, value: str, source: str) -> None:
         self.facts.append(Finding(what=what, value=value, source=source))
 
+    def revise(self, what: str, value: str, source: str) -> None:
+        self.facts = [
+            Finding(what=what, value=value, source=source) if fact.what == what else fact for fact in self.facts
+        ]
+
     def warn(self, message: str) -> None:
         self.warnings.append(message)

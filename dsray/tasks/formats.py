@@ -10,7 +10,7 @@ import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from statistics import median_low
@@ -21,10 +21,12 @@ import pandas as pd
 import python_calamine
 import webencodings
 
-from dsray.core.errors import DsrayError, did_you_mean, some_of
+from dsray.core.errors import DsrayError
 from dsray.core.options import TaskOptions
-from dsray.tasks.limits import check_unpacked, check_width, most_unpacked
+from dsray.tasks.columnar import read_feather, read_parquet
+from dsray.tasks.limits import CELL_BYTES, check_cells, check_unpacked, check_width, most_in_memory, most_unpacked
 from dsray.tasks.tables import ROWS_TO_INSPECT, Table, from_cells, from_frame, header_place
+from dsray.tasks.workbooks import read_workbook
 
 _WORKBOOKS = "xlsx|xlsm|xlsb|xls|ods"
 TABLE_NAME = re.compile(
@@ -42,11 +44,11 @@ def read_table(path: Path, options: TaskOptions) -> Table:
     try:
         content = _unpacked(path) if packed else path.read_bytes()
         if kind in ("parquet", "pq"):
-            return from_frame(name, pd.read_parquet(io.BytesIO(content)))
+            return from_frame(name, read_parquet(name, content))
         if kind in ("feather", "arrow"):
-            return from_frame(name, pd.read_feather(io.BytesIO(content)))
+            return from_frame(name, read_feather(name, content))
         if re.fullmatch(_WORKBOOKS, kind):
-            return _read_workbook(name, content, options.sheet)
+            return read_workbook(name, content, options.sheet)
         # A byte-order mark overrules the encoding that is given.
         content = webencodings.decode(content, webencodings.Encoding(encoding, codecs.lookup(encoding)), "strict")[
             0
@@ -99,10 +101,14 @@ def _read_delimited(name: str, content: bytes) -> Table:
     for row in reader:
         rows.append(row)
         starts.append(reader.line_num)
-    above = starts[header_place(rows)]
-    if above:  # blank lines in the title's place, so that errors keep their line numbers
+    header = header_place(rows)
+    check_width(name, width := len(rows[header]))
+    check_cells(name, content.count(b"\n") * width * CELL_BYTES, most_in_memory(len(content)))
+    if above := starts[header]:  # blank lines in the title's place, so that errors keep their line numbers
         content = b"\n" * above + content[len("".join(lines[:above]).encode()) :]
-    cells = pd.read_csv(io.BytesIO(content), header=None, dtype=str, na_filter=False, **how)
+    cells = pd.read_csv(
+        io.BytesIO(content), header=None, names=range(width), dtype=str, na_filter=False, skip_blank_lines=False, **how
+    )
     return from_cells(name, cells, separator)
 
 
@@ -117,25 +123,11 @@ def _read_records(name: str, content: bytes) -> Table:
         records += read if isinstance(read, list) else [read]
     if not all(isinstance(record, dict) for record in records):
         raise ValueError('each row must be an object, such as {"age": 31}')
+    check_width(name, width := len({key for record in records for key in _keys(record)}))
+    check_cells(name, len(records) * width * CELL_BYTES, most_in_memory(len(content)))
     return from_frame(name, pd.json_normalize(records))
 
 
-def _read_workbook(name: str, content: bytes, wanted: str | None) -> Table:
-    if zipfile.is_zipfile(io.BytesIO(content)):
-        check_unpacked(
-            name, len(content), sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).filelist)
-        )
-    book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
-    names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == python_calamine.SheetTypeEnum.WorkSheet]
-    chosen = [sheet for sheet in names if wanted and sheet.casefold() == wanted.casefold()]
-    if wanted and not chosen and len(names) > 1:
-        raise DsrayError(f"{name} has no sheet {wanted!r}. {did_you_mean(wanted, names)}")
-    sheets = [book.get_sheet_by_name(sheet) for sheet in chosen or names]
-    tables = [sheet for sheet in sheets if sheet.height > 1 and sheet.width > 1] or sheets[:1]
-    if len(tables) != 1:
-        listed = some_of(sheet.name for sheet in tables)
-        raise DsrayError(f"{name} has tables on several sheets: {listed}. Choose one with --set sheet=NAME.")
-    check_width(name, tables[0].width)
-    rows = tables[0].to_python()
-    above = header_place([list(map(str, row)) for row in islice(rows, ROWS_TO_INSPECT)])
-    return from_cells(name, pd.DataFrame(rows[above:], dtype=object))
+def _keys(record: dict[str, Any]) -> Iterator[str]:
+    for key, value in record.items():
+        yield from (f"{key}.{inner}" for inner in _keys(value)) if isinstance(value, dict) else [key]

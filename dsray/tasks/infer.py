@@ -11,11 +11,13 @@ from dsray.core.errors import DsrayError, some_of
 from dsray.core.events import TaskSummary
 from dsray.core.extras import has_extra, how_to_install
 from dsray.core.options import TaskOptions
+from dsray.core.periods import time_order
 from dsray.core.splits import Fold, Splitter
 from dsray.tasks.assembly import Features, assemble
 from dsray.tasks.checks import check_drift, check_features, check_id
 from dsray.tasks.data import Tables
 from dsray.tasks.findings import FROM_OPTION, Findings
+from dsray.tasks.groups import FEWEST_ROWS
 from dsray.tasks.labels import Target, label_separator
 from dsray.tasks.media_columns import find_media, has_suffixes
 from dsray.tasks.media_sizes import measure
@@ -23,32 +25,47 @@ from dsray.tasks.media_store import rename_media
 from dsray.tasks.metrics import find_metric
 from dsray.tasks.objective import Objective, find_objective
 from dsray.tasks.own_metric import is_own
-from dsray.tasks.roles import Roles, find_id, find_roles
-from dsray.tasks.scheme import FEWEST_ROWS, Scheme, evident_scheme, find_repeats, named_scheme
-from dsray.tasks.submission import Layout, asked_columns, find_form, sample_rows
-from dsray.tasks.tables import Table, TypedReader
+from dsray.tasks.repeats import find_repeats
+from dsray.tasks.roles import ID_NAME, Roles, find_id, find_roles
+from dsray.tasks.sample_rows import match_rows
+from dsray.tasks.scheme import Scheme, evident_scheme, named_scheme
+from dsray.tasks.submission import Layout, asked_columns, find_form, with_other_classes
+from dsray.tasks.tables import Table
+from dsray.tasks.target_cells import read_target
 from dsray.tasks.task import Task, TaskSpec
+from dsray.tasks.totals import without_totals
+from dsray.tasks.typed_reader import TypedReader
 from dsray.tasks.validation import Cutter
 
 
 def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = None) -> tuple[Task, TaskSummary]:
     """`seconds` is the run's time limit."""
     findings = Findings()
+    tables = _with_blank_test_rows(tables, options)
     tables, media_kinds = find_media(tables, options, findings)
     _note_files(tables, options, findings)
     reader, listed, sample = TypedReader(tables.train, options), tables.test or tables.train, tables.sample
     roles = find_roles(tables, media_kinds, options, findings)
-    targets, weights = _read_targets(reader, roles, options, findings)
+    targets, weights = _read_targets(tables, reader, roles, options, findings)
     rows, id_column = targets[0].rows, find_id(tables, roles.targets, media_kinds, options, findings)
     asked = _as_text(sample)[asked_columns(sample, listed, roles.targets, id_column, findings)] if sample else None
+    match = match_rows(sample, listed, id_column, list(asked)) if sample and asked is not None else None
+    if match:
+        findings.add("sample's rows", f"matched {match.how}", f"{sample and sample.name} and {listed.name}")
+        if match.derived and len(match.derived.parts) == 1 and not id_column:
+            id_column = match.derived.parts[0]
+            findings.revise("id", id_column, f"it has the values of {match.derived.name!r} in the sample")
     objective = find_objective(targets, asked, tables.description, weights is not None, options, findings)
     features = assemble(tables, reader, roles, id_column, rows, objective, media_kinds, options, findings)
     if objective.problem == "text" and not media_kinds and not has_extra("text"):
         findings.warn(f"A network that writes texts needs the text extra. {how_to_install('text')}")
 
     fingerprint = _fingerprint(features, objective)
-    scheme = named_scheme(reader, rows, roles, options) or evident_scheme(*features.own, options)
-    repeats = find_repeats(*features.learnable, options, findings)
+    labels = objective.labels
+    scheme = named_scheme(reader, rows, roles, options) or evident_scheme(
+        tables, features, roles, rows, labels, options
+    )
+    repeats = find_repeats(*features.learnable, None if scheme.kind == "time" else labels, options, findings)
     scheme = replace(scheme, splitter=replace(scheme.splitter, repeats=repeats))
     deep = bool(features.media.files) or objective.problem == "text"
     cutter = Cutter(features.train, objective.labels, scheme, options, findings, deep)
@@ -57,10 +74,14 @@ def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = Non
     _check(reader, rows, features, objective, scheme, findings)
 
     form = find_form(asked, roles.targets, objective, options, findings)
-    if sample:
-        layout = Layout(_as_text(sample), sample_rows(sample, listed, id_column), form)
+    time_columns = tuple(name for name in scheme.time_columns if name in features.test)
+    test_order = time_order(features.test, time_columns)  # as the held-out rows are
+    place_of_test_row = np.argsort(test_order)
+    if sample and match:
+        form = with_other_classes(form, sample, listed, len(roles.targets), len(rows))
+        layout = Layout(_as_text(sample), place_of_test_row[match.rows], form)
     elif tables.test:
-        layout = Layout(_ids(listed, id_column, every := np.arange(len(features.test)), form.columns), every, form)
+        layout = Layout(_ids(listed, id_column, np.arange(len(features.test)), form.columns), place_of_test_row, form)
     else:
         in_file = rows[order[np.concatenate([fold.held for fold in folds])]]
         layout = Layout(_ids(listed, id_column, np.sort(in_file), form.columns), np.argsort(in_file), form)
@@ -76,15 +97,18 @@ def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = Non
         columns=features.columns,
         joins=[side.join for side in features.sides],
         header=list(dict.fromkeys([*layout.template, *form.columns])),
-        row_column=_row_column(layout, listed),
+        row_column=None if match and match.derived else _row_column(layout, listed),
+        derived_id=match.derived if match else None,
         form=form,
+        time_columns=time_columns,
         secret_paths=(*tables.secret_paths, *(root for root, _ in tables.media.roots if features.media.files)),
         ids_have_suffix=all(has_suffixes(listed.text(own)[:100]) for own in listed.match(media_kinds).values()),
         media_sizes=measure(features.media.files.values()),
         seconds=seconds,
     )
     shuffled = features.train.take(order).reset_index(drop=True)
-    (train, test), files = rename_media([shuffled, features.test], spec.media, features.media.files)
+    ordered = features.test.take(test_order).reset_index(drop=True)
+    (train, test), files = rename_media([shuffled, ordered], spec.media, features.media.files)
     task = Task(
         spec=spec,
         dataset=spec.dataset(train, test, splitter),
@@ -110,6 +134,21 @@ def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = Non
     return task, summary
 
 
+def _with_blank_test_rows(tables: Tables, options: TaskOptions) -> Tables:
+    """Where test rows go by their position, a blank one needs a prediction like any other."""
+    test, sample = tables.test, tables.sample
+    if (
+        not test
+        or options.id
+        or any(map(ID_NAME.fullmatch, test.frame))
+        or (sample and test.match(sample.frame.columns[:1]))
+    ):
+        return tables
+    if sample and len(sample.frame) == len(test.frame) - 1:
+        return replace(tables, test=without_totals(test, options))
+    return replace(tables, test=test.with_blank_rows(len(sample.frame) if sample else None))
+
+
 def _note_files(tables: Tables, options: TaskOptions, findings: Findings) -> None:
     if tables.sample and not tables.test:
         raise DsrayError(f"There is a sample, {tables.sample.name}, but no test file. Name it with --test.")
@@ -123,12 +162,14 @@ def _note_files(tables: Tables, options: TaskOptions, findings: Findings) -> Non
 
 
 def _read_targets(
-    reader: TypedReader, roles: Roles, options: TaskOptions, findings: Findings
+    tables: Tables, reader: TypedReader, roles: Roles, options: TaskOptions, findings: Findings
 ) -> tuple[list[Target], np.ndarray | None]:
     """The targets and the weights, of the rows that have them all."""
     named = find_metric(options.metric) if isinstance(options.metric, str) and not is_own(options.metric) else None
     as_text = options.problem == "text" or bool(named and named.reads == "texts")
-    table, targets = reader.table, [Target.read(reader, name, as_text) for name in roles.targets]
+    as_classes = options.problem not in (None, "regression") or (named and "regression" not in named.problems)
+    holds, table = "texts" if as_text else "classes" if as_classes or options.class_order else None, reader.table
+    targets = [read_target(reader, name, holds, tables.sample, tables.description) for name in roles.targets]
     if (
         len(targets) == 1
         and not as_text
@@ -144,7 +185,7 @@ def _read_targets(
         findings.warn(f"Left out {dropped:,} of the rows of {table.name}, where {lacking} is missing or infinite.")
     weights = None
     if roles.weight:
-        column = Target.read(reader, roles.weight).only(rows)
+        column = read_target(reader, roles.weight).only(rows)
         if column.numbers is None or (column.numbers < 0).any():
             raise DsrayError(f"The weights in {roles.weight!r} must be numbers, none below 0. Check --weight-column.")
         if dropped := len(rows) - (column.numbers > 0).sum():
@@ -191,7 +232,11 @@ def _check(
     if (name := features.bare_id) and scheme.kind == "random":
         ids = reader.numbers(name) if reader.kind(name) == "number" else reader.table.text(name)
         check_id(name, ids.take(rows), labels, findings)
-    expected = [scheme.column, *(train.select_dtypes("datetime") if scheme.kind == "time" else ())]
+    expected = [
+        scheme.column,
+        *scheme.time_columns,
+        *(train.select_dtypes("datetime") if scheme.kind == "time" else ()),
+    ]
     groups = scheme.splitter.groups
     independent = len(test) if groups is None else max(1, len(test) * len(np.unique(groups)) // len(train))
     check_drift(train.drop(columns=expected, errors="ignore"), test, independent, findings)
@@ -205,12 +250,12 @@ def _ids(table: Table, id_column: str | None, rows: np.ndarray, taken: list[str]
     """The template where there is no sample: the ids, or else row numbers from 1."""
     if id_column:
         return pd.DataFrame({id_column: table.text(id_column).take(rows).reset_index(drop=True)})
-    return pd.DataFrame({"row_number" if "row" in taken else "row": (rows + 1).astype(str)})
+    return pd.DataFrame({"row_number" if "row" in taken else "row": table.row_number(rows).astype(str)})
 
 
 def _row_column(layout: Layout, listed: Table) -> str | None:
     name = str(layout.template.columns[0])
-    is_own = name in layout.form.columns or listed.find(name)
+    is_own = name in layout.form.written or listed.find(name)
     return None if is_own or not (name in ("row", "row_number") or layout.template[name].iloc[0] == "1") else name
 
 

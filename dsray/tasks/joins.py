@@ -7,7 +7,7 @@ import pandas as pd
 
 from dsray.core.node import Record
 from dsray.tasks.features import Column
-from dsray.tasks.tables import TypedReader
+from dsray.tasks.typed_reader import TypedReader
 
 _MOST_SHARES = 12  # a category with more levels gives only its commonest
 

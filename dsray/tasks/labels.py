@@ -12,7 +12,7 @@ from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.options import TaskOptions
 from dsray.tasks.description import mentioned_class
 from dsray.tasks.findings import FROM_OPTION
-from dsray.tasks.tables import TypedReader, fold_value, is_gap
+from dsray.tasks.tables import fold_value, is_genotype
 
 _AFFIRMATIVE = {"1", "yes", "y", "positive", "pos"}
 _NEGATIVE = {"0", "no", "n", "f", "negative", "neg", "none", "other", "normal"}
@@ -26,6 +26,25 @@ def label_key(label: str) -> str:
     return {"true": "1", "false": "0"}.get(folded, folded)
 
 
+def class_keys(counts: pd.Series) -> dict[str, str]:
+    """Return the class of each spelling in the index of `counts`. Letter case tells only short codes apart."""
+    spellings: dict[str, list[str]] = {}
+    for label in counts.index:
+        spellings.setdefault(label_key(label), []).append(label)
+    all_vary = all(len(labels) > 1 for labels in spellings.values())
+
+    def is_code(key: str, labels: list[str]) -> bool:
+        if len(labels) == 1 or not key.isalpha():
+            return False
+        if len(key) == 1:
+            return set(spellings) not in ({"y", "n"}, {"t", "f"}, {"m", "f"})
+        both_common = counts[labels].min() >= counts[labels].sum() / 5
+        return is_genotype(key) or (len(key) == 2 and key not in ("no", "ok") and both_common and not all_vary)
+
+    codes = {key for key, labels in spellings.items() if is_code(key, labels)}
+    return {label: f"{key} {label}" if key in codes else key for key, labels in spellings.items() for label in labels}
+
+
 @dataclass(frozen=True)
 class Target:
     """The rows that have a target, as text, and as numbers too if they all are."""
@@ -34,23 +53,12 @@ class Target:
     rows: np.ndarray
     text: pd.Series
     numbers: np.ndarray | None
-
-    @classmethod
-    def read(cls, reader: TypedReader, name: str, as_text: bool = False) -> "Target":
-        text = reader.table.text(name)
-        numbers = reader.numbers(name) if not as_text and reader.kind(name) == "number" else None
-        # Among numbers `NA` is a gap. Among words it may be a label, as may `None`.
-        rows = np.flatnonzero(text != "" if numbers is None else numbers.notna())
-        if numbers is not None and (stray := text[reader.unbounded_numbers(name).isna() & ~is_gap(text)]).size:
-            raise DsrayError(
-                f"The column {name!r} holds numbers, but row {stray.index[0] + 1} of {reader.table.name} has "
-                f"{stray.iloc[0][:40]!r}. Correct it, or leave it empty."
-            )
-        return cls(name, rows, text.take(rows), None if numbers is None else numbers.to_numpy()[rows])
+    order: tuple[str, ...] = ()  # of an ordered Categorical
 
     def only(self, rows: np.ndarray) -> "Target":
         kept = np.isin(self.rows, rows)
-        return Target(self.name, self.rows[kept], self.text[kept], None if self.numbers is None else self.numbers[kept])
+        numbers = None if self.numbers is None else self.numbers[kept]
+        return Target(self.name, self.rows[kept], self.text[kept], numbers, self.order)
 
     @cached_property
     def count(self) -> int:
@@ -59,12 +67,7 @@ class Target:
 
     def classes(self) -> tuple[np.ndarray, list[str]]:
         """Each row's class number, and each class's commonest spelling, in sorted order."""
-        if self.numbers is not None:
-            keys = pd.Series(self.numbers)
-        else:
-            distinct = self.text.unique()
-            one_letter = all(len(label) == 1 for label in distinct)  # `a` and `A` may well be two classes
-            keys = self.text.map({label: label if one_letter else label_key(label) for label in distinct})
+        keys = self.text.map(class_keys(self.text.value_counts())) if self.numbers is None else pd.Series(self.numbers)
         if self.numbers is not None and np.abs(self.numbers).max() >= 2**53:  # floats would merge long codes
             keys = self.text
         codes = pd.factorize(keys, sort=True)[0].astype(np.int64)
@@ -92,13 +95,18 @@ def split_labels(cell: str, separator: str) -> list[str]:
     return [label for part in cell.split(separator) if (label := part.strip(" []'\""))]
 
 
-def positive_class(classes: list[str], hints: list[str], description: str, options: TaskOptions) -> tuple[int, str]:
-    """Which of two classes a probability or an F1 score is about. `hints` are the sample's column names."""
+def positive_class(
+    classes: list[str], hints: list[str], description: str, options: TaskOptions, rarer: int | None = None
+) -> tuple[int, str]:
+    """Return which of two classes a probability or an F-score is about, and why.
+
+    `hints` are the sample's column names. `rarer` is given if the metric is about finding one class.
+    """
     keys = [label_key(label) for label in classes]
     if (given := options.positive_label) is not None:
         if label_key(given) not in keys:
             raise DsrayError(f"The target has no label {given!r} for positive_label. {did_you_mean(given, classes)}")
-        return keys.index(label_key(given)), FROM_OPTION
+        return classes.index(given) if given in classes else keys.index(label_key(given)), FROM_OPTION
     if len(as_columns := set(keys) & set(map(label_key, hints))) == 1:
         return keys.index(as_columns.pop()), "the sample's column"
     if named := mentioned_class(description, classes):
@@ -109,4 +117,5 @@ def positive_class(classes: list[str], hints: list[str], description: str, optio
     for place, key in enumerate(keys):
         if key in _NEGATIVE or key.startswith(("not ", "not_", "no_", "no ", "non")):
             return 1 - place, "its meaning"
-    return 1, "it sorts last; change it with --set positive_label=LABEL"
+    advice = "change it with --set positive_label=LABEL"
+    return (1, f"it sorts last; {advice}") if rarer is None else (rarer, f"it is the rarer one; {advice}")

@@ -20,6 +20,7 @@ from dsray.tasks import tallies
 Reads = Literal["probabilities", "labels", "values", "texts"]
 OfRows = Callable[[np.ndarray, np.ndarray, np.ndarray | None], float]
 ABSOLUTE_ERRORS = ("mae", "mape", "smape", "wape", "mase", "median_ae")  # a median suits them better than a mean
+ORDINAL_METRICS = ("qwk", "linear_kappa")
 _LEAST_SHARE = 1e-3
 
 
@@ -304,7 +305,7 @@ _OTHER_NAMES = {
 def find_metric(name: str) -> Metric:
     """Return the metric of this name, however it is spelled."""
     letters = re.sub(r"[\s_()=-]", "", name.lower())
-    if metric := _with_parameters(letters):
+    if metric := METRICS.get(name) or _with_parameters(letters):
         return metric
     for known, pattern in _OTHER_NAMES.items():
         if re.fullmatch(pattern, letters):

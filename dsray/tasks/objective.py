@@ -8,10 +8,11 @@ import pandas as pd
 
 from dsray.core.errors import DsrayError
 from dsray.core.options import Problem, TaskOptions
+from dsray.tasks.class_order import order_classes
 from dsray.tasks.findings import FROM_OPTION, Findings
-from dsray.tasks.labels import Target, label_key, label_separator, positive_class, split_labels
+from dsray.tasks.labels import Target, class_keys, label_key, label_separator, positive_class, split_labels
 from dsray.tasks.limits import MOST_CLASSES
-from dsray.tasks.metrics import Metric
+from dsray.tasks.metrics import ORDINAL_METRICS, Metric
 from dsray.tasks.own_metric import OwnMetric, is_own, try_out
 from dsray.tasks.problem import find_problem
 
@@ -49,11 +50,13 @@ def find_objective(
     if options.direction and not own:
         raise DsrayError("The option direction is for a metric of your own, or for free scripts. Leave it out.")
     stated, described = (options.model_copy(update={"metric": None}), "") if own else (options, description)
-    if merged := _as_one_target(targets, asked, described, stated):
+    if merged := _as_one_target(targets, asked, described, weighted, stated):
         targets = [merged]
-    problem, metric, source = find_problem(targets, asked, described, stated, findings)
+    problem, metric, source = find_problem(targets, asked, described, weighted, stated, findings)
     if options.positive_label is not None and problem != "binary":
         raise DsrayError(f"The option positive_label is for two classes, and this problem is {problem}. Leave it out.")
+    if options.class_order and problem not in ("ordinal", "multiclass"):
+        raise DsrayError(f"The option class_order is for three classes or more, and this problem is {problem}.")
     if problem == "regression":
         values = np.column_stack([np.asarray(target.numbers) for target in targets])
         found = Objective(problem, metric, values if len(targets) > 1 else values[:, 0], [])
@@ -65,12 +68,7 @@ def find_objective(
     elif len(targets) > 1:
         raise DsrayError(f"Several targets can be regression or multilabel, but not {problem}. Check --problem.")
     else:
-        labels, classes = targets[0].classes()
-        if problem == "binary":
-            positive, why = positive_class(classes, [] if asked is None else list(asked), description, options)
-            findings.add("positive class", classes[positive], why)
-            labels, classes = (labels, classes) if positive else (1 - labels, classes[::-1])
-        found = Objective(problem, metric, labels, classes)
+        found = _from_classes(targets[0], problem, metric, asked, description, options, findings)
     if own:
         tried = try_out(found.truth, found.class_count, problem, weighted, options, findings)
         found = replace(found, metric=tried.metric, own=tried)
@@ -81,8 +79,31 @@ def find_objective(
     return found
 
 
+def _from_classes(
+    target: Target,
+    problem: Problem,
+    metric: Metric,
+    asked: pd.DataFrame | None,
+    description: str,
+    options: TaskOptions,
+    findings: Findings,
+) -> Objective:
+    labels, classes = target.classes()
+    ordered, needs_order = classes, problem == "ordinal" or metric.name in ORDINAL_METRICS
+    if problem == "binary":
+        finds_one_class = metric.beta is not None or metric.name == "average_precision"
+        rarer = int(labels.mean() <= 0.5) if finds_one_class else None
+        positive, why = positive_class(classes, [] if asked is None else list(asked), description, options, rarer)
+        findings.add("positive class", classes[positive], why)
+        ordered = classes if positive else classes[::-1]
+    elif options.class_order or target.order or (needs_order and target.numbers is None):
+        ordered, why = order_classes(target.name, classes, options.class_order, target.order, description)
+        findings.add("class order", " < ".join(ordered)[:200], why)
+    return Objective(problem, metric, pd.Index(ordered).get_indexer(classes)[labels].astype(np.int64), ordered)
+
+
 def _as_one_target(
-    targets: Sequence[Target], asked: pd.DataFrame | None, description: str, options: TaskOptions
+    targets: Sequence[Target], asked: pd.DataFrame | None, description: str, weighted: bool, options: TaskOptions
 ) -> Target | None:
     """Columns with a single 1 in each row are one target's classes, if log loss or the user says so."""
     if len(targets) < 2 or any(target.numbers is None for target in targets):
@@ -91,7 +112,7 @@ def _as_one_target(
     if not (np.isin(marks, (0, 1)).all() and (marks.sum(axis=1) == 1).all()):
         return None
     if options.problem != "multiclass" and (
-        options.problem or find_problem(targets, asked, description, options, Findings())[1].name != "logloss"
+        options.problem or find_problem(targets, asked, description, weighted, options, Findings())[1].name != "logloss"
     ):
         return None
     names = np.array([target.name for target in targets])
@@ -117,7 +138,8 @@ def _from_lists(target: Target, metric: Metric) -> Objective:
     separator = str(label_separator(target, insist=True))
     codes, cells = pd.factorize(target.text)
     lists = [split_labels(cell, separator) for cell in cells]
-    names = {label_key(label): label for listed in reversed(lists) for label in listed}
+    keys = class_keys(pd.Series([label for listed in lists for label in listed], dtype="str").value_counts())
+    names = {keys[label]: label for listed in reversed(lists) for label in listed}
     if not 2 <= len(names) <= MOST_CLASSES:
         raise DsrayError(
             f"{target.name!r} lists {len(names):,} labels, and needs 2 to {MOST_CLASSES:,}. Check --problem."
@@ -125,6 +147,6 @@ def _from_lists(target: Target, metric: Metric) -> Objective:
     places = {key: place for place, key in enumerate(sorted(names))}
     marks = np.zeros((len(cells), len(names)), np.int64)
     for row, listed in enumerate(lists):
-        marks[row, [places[label_key(label)] for label in listed]] = 1
+        marks[row, [places[keys[label]] for label in listed]] = 1
     spaced = separator != " " and bool(cells.str.contains(f"{separator} ", regex=False).any())
     return Objective("multilabel", metric, marks[codes], [names[key] for key in places], None, separator + " " * spaced)

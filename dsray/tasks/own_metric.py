@@ -1,11 +1,15 @@
 """The user's own metric: a function of the truth and the predictions."""
 
+import contextlib
 import functools
 import inspect
 import math
 import pickle
+import site
+import sys
+import sysconfig
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
@@ -110,11 +114,27 @@ def _store(given: Any) -> tuple[str, str | None, bytes]:
         return given.rpartition(":")[2], absolute_name(given), read_source(given, "metric")
     name = getattr(getattr(given, "func", given), "__name__", type(given).__name__).replace("<lambda>", "score")
     try:
-        return name, None, cloudpickle.dumps(given)
+        with _own_modules_by_value():
+            return name, None, cloudpickle.dumps(given)
     except (pickle.PicklingError, TypeError) as error:
         raise DsrayError(
             f"The metric {name} can't be stored for a resume ({error}). Give it as FILE:FUNCTION."
         ) from None
+
+
+@contextlib.contextmanager
+def _own_modules_by_value() -> Iterator[None]:
+    """A pickle would only name a function of the user's module, which a resume elsewhere can't import."""
+    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    skipped = {"dsray", "__main__", *cloudpickle.cloudpickle.list_registry_pickle_by_value()}
+    with contextlib.ExitStack() as stack:
+        for name, module in list(sys.modules.items()):
+            file = str(getattr(module, "__dict__", {}).get("__file__"))
+            is_own = file.endswith(".py") and not file.startswith(installed) and "site-packages" not in file
+            if is_own and module.__name__ == name and skipped.isdisjoint((name, name.partition(".")[0])):
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def _load(origin: str | None, stored: bytes) -> Callable[..., Any]:

@@ -1,30 +1,46 @@
 """Works out the kind of problem and its metric, each of which narrows the other."""
 
+import re
 from collections.abc import Sequence
 
 import pandas as pd
 
-from dsray.core.errors import DsrayError
+from dsray.core.errors import DsrayError, some_of
 from dsray.core.options import Problem, TaskOptions
-from dsray.tasks.description import mentioned_metrics
+from dsray.tasks.description import stated_metrics
 from dsray.tasks.findings import FROM_OPTION, Findings
 from dsray.tasks.labels import Target, label_key, label_separator
 from dsray.tasks.limits import MOST_CLASSES
-from dsray.tasks.metrics import METRICS, Metric, find_metric
+from dsray.tasks.metrics import METRICS, ORDINAL_METRICS, Metric, asks_for_weights, find_metric
 
 _FEW_VALUES = 15  # with nothing else to go by, whole numbers with at most this many values are classes
 _ADVICE = "Check --target, --metric and --problem."
 
 
 def find_problem(
-    targets: Sequence[Target], asked: pd.DataFrame | None, description: str, options: TaskOptions, findings: Findings
+    targets: Sequence[Target],
+    asked: pd.DataFrame | None,
+    description: str,
+    weighted: bool,
+    options: TaskOptions,
+    findings: Findings,
 ) -> tuple[Problem, Metric, str]:
-    """Also what the metric came from. `asked` is the part of the sample submission that predictions replace."""
+    """Return the problem and the metric, and where the metric was found.
+
+    `asked` is the part of the sample submission that predictions replace.
+    """
     if all(target.count < 2 for target in targets):
         held = f"only the value {targets[0].text.iloc[0]!r}"
         raise DsrayError(f"The target {targets[0].name!r} has {held}, so there is nothing to learn. Check --target.")
-    metric, metric_source = _stated_metric(targets, description, options, findings)
-    problem = options.problem or _evident_problem(targets, metric, asked)
+    name, metric_source = _stated_metric(targets, description, options)
+    if name and asks_for_weights(name) and not weighted:
+        raise DsrayError(
+            f"The metric {name} needs a weight for each row. Name their column with --weight-column, "
+            "or give another --metric."
+        )
+    metric = _for_targets(name, targets, literally=bool(options.metric)) if name else None
+    is_ordinal = options.class_order and (metric is None or "ordinal" in metric.problems) and targets[0].count > 2
+    problem = options.problem or ("ordinal" if is_ordinal else _evident_problem(targets, metric, asked))
     if metric is None:
         metric, metric_source = _usual_metric(problem, targets, asked), "a default; change it with --metric"
     metric = _for_problem(metric, problem)
@@ -36,26 +52,54 @@ def find_problem(
     return problem, metric, metric_source
 
 
-def _stated_metric(
-    targets: Sequence[Target], description: str, options: TaskOptions, findings: Findings
-) -> tuple[Metric | None, str]:
+def _stated_metric(targets: Sequence[Target], description: str, options: TaskOptions) -> tuple[str | None, str]:
+    """Return the name of the user's metric, and where it was found. Raise if the description leaves it in doubt."""
     if isinstance(options.metric, str):
-        return find_metric(options.metric), FROM_OPTION
+        return options.metric, FROM_OPTION
+    mentions, where = stated_metrics(description)
+    suited = [found for found in mentions if found.metric is None or _suits(found.metric, targets, options)]
+    if len(suited) == 1 and suited[0].metric:
+        return suited[0].metric, f"the description: {suited[0].phrase[:70]!r}"
+    if not suited and not where and all(found.is_everyday_word for found in mentions):
+        return None, ""
+    phrases = some_of(found.phrase[:70] for found in suited or mentions)
+    if len(suited) > 1:
+        cause = f"The description names several metrics: {phrases}"
+    elif suited:
+        cause = f"The description names the metric {phrases}, which dsray lacks, or without a number that it needs"
+    elif mentions:
+        cause = f"The description names {phrases}, which can't score the target {targets[0].name!r}"
+    else:
+        cause = f"The description names no metric that dsray knows: {where[:150]!r}"
+    raise DsrayError(f"{cause}. Choose one with --metric NAME, or give your own with --metric FILE:FUNCTION.")
+
+
+def _suits(name: str, targets: Sequence[Target], options: TaskOptions) -> bool:
+    metric, target = _for_targets(name, targets, literally=False), targets[0]
+    continuous = target.numbers is not None and target.count > max(_FEW_VALUES, len(target.rows) / 5)
+    if continuous and "regression" not in metric.problems:
+        return False
+    problem = options.problem or _evident_problem(targets, metric, None)
+    if metric.reads == "texts" and not options.problem and not _is_wordy(target, metric):
+        return False
+    return not _mismatch(_for_problem(metric, problem), problem, targets)
+
+
+def _for_targets(name: str, targets: Sequence[Target], literally: bool) -> Metric:
+    """Return the metric. A description's plain F1 is the mean over the classes, where there are several."""
+    if literally:
+        return find_metric(name)
     target = targets[0]
-    for name, phrase in mentioned_metrics(description):
-        if name is None:
-            findings.warn(f"The description names {phrase!r}, which dsray lacks. Give it as --metric FILE:FUNCTION.")
-            break
-        metric = find_metric("macro_f1" if name == "f1" and target.count > 2 else name)
-        continuous = target.numbers is not None and target.count > max(_FEW_VALUES, len(target.rows) / 5)
-        if continuous and "regression" not in metric.problems:  # "accuracy" is also an everyday word
-            continue
-        problem = options.problem or _evident_problem(targets, metric, None)
-        if metric.reads == "texts" and not options.problem and not _is_wordy(target, metric):
-            continue  # "an exact match" can describe accuracy too
-        if not _mismatch(_for_problem(metric, problem), problem, targets):
-            return metric, f"the description: {phrase[:70]!r}"
-    return None, ""
+    lists_labels = len(targets) > 1 or bool(label_separator(target, insist=False))
+    if name.startswith("mean_"):  # the mean over the rows, where each has a list of labels
+        name = "samples_" * lists_labels + name.removeprefix("mean_")
+    if name == "exact_match" and not lists_labels and not _is_wordy(target, METRICS[name]):
+        return METRICS["accuracy"]
+    return find_metric(f"macro_{name}" if _is_about_one_class(name) and target.count > 2 else name)
+
+
+def _is_about_one_class(name: str) -> bool:
+    return bool(re.fullmatch(r"f[\d.]+|precision|recall", name))
 
 
 def _for_problem(metric: Metric, problem: Problem) -> Metric:
@@ -84,7 +128,7 @@ def _evident_problem(targets: Sequence[Target], metric: Metric | None, asked: pd
     if label_separator(target, insist=False):
         return "multilabel"
     if metric:
-        return "ordinal" if metric.name == "qwk" else "multiclass"
+        return "ordinal" if metric.name in ORDINAL_METRICS else "multiclass"
     if free_text and asked is not None and asked.shape[1] == 1:
         return "text"
     if target.numbers is None or (asked is not None and asked.shape[1] == count):
@@ -121,9 +165,9 @@ def _unsuited(metric: Metric, problem: Problem, target: Target, several: bool) -
         return "Only one target can be a text" if several else None
     if problem == "regression":
         if target.numbers is None:
-            return (
-                f"Regression and {metric.name} need numbers, but {name} holds text such as {target.text.iloc[0][:40]!r}"
-            )
+            words = target.text[pd.to_numeric(target.text, errors="coerce").isna()]
+            example = (words if len(words) else target.text).iloc[0][:40]
+            return f"Regression and {metric.name} need numbers, but {name} holds text such as {example!r}"
         if metric.name == "rmsle" and target.numbers.min() < 0:
             return f"rmsle can't score the negative values of {name}"
         if metric.name == "mape" and (target.numbers == 0).any():
@@ -139,6 +183,6 @@ def _unsuited(metric: Metric, problem: Problem, target: Target, several: bool) -
             return f"{name} has {count:,} distinct values in {len(target.rows):,} rows, too many to be classes{hint}"
         if (problem == "binary") != (count == 2):
             return f"{name} has {count} classes, so the problem can't be {problem}"
-        if metric.name == "f1" and count > 2:
-            return f"f1 is for two classes and {name} has {count}, which needs macro_f1"
+        if _is_about_one_class(metric.name) and count > 2:
+            return f"{metric.name} is for two classes and {name} has {count}, which needs macro_{metric.name}"
     return None

@@ -1,24 +1,22 @@
 """Finds what sets new rows apart from the training rows: a time, a group, or nothing."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from dsray.core.errors import DsrayError
 from dsray.core.options import TaskOptions
+from dsray.core.periods import time_ranks
 from dsray.core.splits import Splitter
-from dsray.tasks.findings import FROM_OPTION, Findings
+from dsray.tasks.assembly import Features
+from dsray.tasks.data import Tables
+from dsray.tasks.findings import FROM_OPTION
+from dsray.tasks.groups import group_codes, names_individuals, sharing_targets, unseen_in_test
 from dsray.tasks.roles import Roles
-from dsray.tasks.tables import TypedReader, fold_value
-
-FEWEST_ROWS = 10
-_NEARLY_ALL = 0.95
-_BY_CHANCE = 0.2  # the share of distinct rows that collide once each column is shuffled
-_TIME_NAME = re.compile(r"(?i:time|date|year|month|week|day|period|season|epoch|\b(ts|dt|t|era)\b)|DT$")
+from dsray.tasks.times import later_in_test
+from dsray.tasks.typed_reader import TypedReader
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,7 @@ class Scheme:
     column: str
     source: str
     splitter: Splitter
+    time_columns: tuple[str, ...] = ()
 
 
 def named_scheme(reader: TypedReader, rows: np.ndarray, roles: Roles, options: TaskOptions) -> Scheme | None:
@@ -45,25 +44,37 @@ def named_scheme(reader: TypedReader, rows: np.ndarray, roles: Roles, options: T
         raise DsrayError(f"The options {given[0]} and {given[1]} both say how to cut the rows. Give one.")
     groups = times = None
     if roles.group:
-        text = reader.table.text(roles.group).take(rows)
-        groups = _group_codes(text.where(text != "").map(fold_value, na_action="ignore"))
+        groups = group_codes(reader.table.text(roles.group).take(rows))
     if roles.time:
         if (kind := reader.kind(roles.time)) not in ("time", "number"):
             example = reader.table.text(roles.time).iloc[0][:40]
             raise DsrayError(f"--time-column needs dates or numbers, and {roles.time!r} has {example!r}.")
         times = _times((reader.times if kind == "time" else reader.numbers)(roles.time).take(rows))
     if column := roles.time or roles.group:
-        return Scheme("time" if roles.time else "group", column, FROM_OPTION, Splitter(groups, times))
+        splitter, time_columns = Splitter(groups, times), (roles.time,) if roles.time else ()
+        return Scheme("time" if roles.time else "group", column, FROM_OPTION, splitter, time_columns)
     named = options.split == "random" or options.splitter is not None or roles.fold
     return Scheme("random", "", FROM_OPTION, Splitter()) if named else None
 
 
-def evident_scheme(train: pd.DataFrame, test: pd.DataFrame, options: TaskOptions) -> Scheme:
-    if options.split in (None, "time") and (column := _later_in_test(train, test)):
-        return Scheme("time", column, "the test rows come later", Splitter(times=_times(train[column])))
-    if options.split in (None, "group") and (column := _unseen_in_test(train, test)):
-        source = "its values repeat in train, and are new in test"
-        return Scheme("group", column, source, Splitter(groups=_group_codes(train[column])))
+def evident_scheme(
+    tables: Tables, features: Features, roles: Roles, rows: np.ndarray, labels: np.ndarray, options: TaskOptions
+) -> Scheme:
+    train, test = features.own
+    if options.split in (None, "time") and (columns := later_in_test(train, test)):
+        times = _times(train[columns[0]]) if _is_one_time(train, columns) else _ranks(train, columns)
+        return Scheme("time", " and ".join(columns), "the test rows come later", Splitter(times=times), columns)
+    if options.split in (None, "group"):
+        if column := unseen_in_test(train, test):
+            source = "its values repeat in train, and are new in test"
+            return Scheme("group", column, source, Splitter(groups=group_codes(train[column])))
+        others = [name for name in tables.train.frame if name not in (*roles.targets, roles.weight)]
+        measured = {column.name for column in features.columns if column.fractional}
+        # A column that only training has may be another outcome, unless its name says that it is an id.
+        usable = [name for name in others if (name in train and name not in measured) or names_individuals(name)]
+        if column := sharing_targets(tables.train, tables.test, usable, rows, labels):
+            source = "rows that share it agree on the target; if new rows will have the same values, --set split=random"
+            return Scheme("group", column, source, Splitter(groups=group_codes(tables.train.text(column).take(rows))))
     if options.split:
         raise DsrayError(
             f"No column sets the test rows apart by {options.split}. Name it with --{options.split}-column."
@@ -72,63 +83,13 @@ def evident_scheme(train: pd.DataFrame, test: pd.DataFrame, options: TaskOptions
     return Scheme("random", "", source, Splitter())
 
 
-def _group_codes(values: pd.Series) -> np.ndarray:
-    codes = pd.factorize(values)[0]
-    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+def _is_one_time(train: pd.DataFrame, columns: tuple[str, ...]) -> bool:
+    return len(columns) == 1 and not isinstance(train[columns[0]].dtype, pd.CategoricalDtype)
 
 
 def _times(values: pd.Series) -> np.ndarray:
     return np.asarray(values.fillna(values.min()))  # a row with no time is never held out
 
 
-def _later_in_test(train: pd.DataFrame, test: pd.DataFrame) -> str | None:
-    """Of the columns that tell the time and whose test values follow the training ones, the finest."""
-    later = []
-    for name, column in train.items():
-        is_time = types.is_datetime64_any_dtype(column)
-        if not (is_time or (types.is_numeric_dtype(column) and _TIME_NAME.search(name.replace("_", " ")))):
-            continue
-        seen, unseen = column.dropna(), test[name].dropna()
-        if seen.nunique() < 3 or len(unseen) < 2 or len(seen) < len(column) / 2:
-            continue
-        end = seen.quantile(0.99, interpolation="higher")
-        if (unseen >= end).mean() >= _NEARLY_ALL and (unseen > end).mean() > 0.5:
-            later.append((is_time, seen.nunique(), name))
-    return max(later)[2] if later else None
-
-
-def _unseen_in_test(train: pd.DataFrame, test: pd.DataFrame) -> str | None:
-    """Of the columns whose values repeat in train and hardly occur in test, the coarsest."""
-    grouping = []
-    for name, column in train.items():
-        seen, unseen = column.dropna(), test[name].dropna()
-        if len(seen) < len(column) / 2 or len(unseen) < FEWEST_ROWS or unseen.isin(seen).mean() > 1 - _NEARLY_ALL:
-            continue
-        if seen.duplicated(keep=False).mean() > 0.5 and seen.nunique() >= 3:
-            grouping.append((seen.nunique(), types.is_numeric_dtype(column), name))
-    return min(grouping)[2] if grouping else None
-
-
-def find_repeats(
-    train: pd.DataFrame, test: pd.DataFrame, options: TaskOptions, findings: Findings
-) -> np.ndarray | None:
-    """A number for each row, shared by rows with the same features, if those should stay on one side of a split."""
-    hashes = pd.util.hash_pandas_object(train, index=False)
-    if options.group_repeats is False or not (count := hashes.duplicated().sum()):
-        return None
-    source = FROM_OPTION
-    if not options.group_repeats:
-        random = np.random.default_rng(0)
-        distinct = train[~hashes.duplicated().to_numpy()]
-        unlinked = pd.DataFrame({name: random.permutation(pd.factorize(cells)[0]) for name, cells in distinct.items()})
-        if unlinked.duplicated().mean() > _BY_CHANCE or len(distinct) < FEWEST_ROWS:
-            return None  # a few columns with few values can't help repeating
-        in_test = pd.util.hash_pandas_object(test, index=False).isin(hashes).mean() if len(test) else 0
-        if in_test > count / len(train) / 2:
-            findings.add(
-                "repeated rows", f"{count:,}, split like any others", f"{in_test:.1%} of the test rows repeat one too"
-            )
-            return None
-        source = "they have another row's features"
-    findings.add("repeated rows", f"{count:,}, kept on one side of each split", source)
-    return np.asarray(pd.factorize(hashes)[0])
+def _ranks(train: pd.DataFrame, columns: tuple[str, ...]) -> np.ndarray:
+    return time_ranks(train, columns).clip(0).astype(np.float64)

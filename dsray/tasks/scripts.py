@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
@@ -16,12 +17,23 @@ from dsray.core.node import Record
 from dsray.core.options import TaskOptions
 from dsray.core.user_code import absolute_name, load_named
 from dsray.tasks.data import Source
-from dsray.tasks.description import mentioned_metrics
+from dsray.tasks.description import stated_metrics
 from dsray.tasks.findings import FROM_OPTION, Findings
 from dsray.tasks.locate import description_in, is_visible, public_part, unpack
 from dsray.tasks.metrics import find_metric
 
+Direction = Literal["maximize", "minimize"]
+
 _LISTED_PER_FOLDER, _MOST_LISTED = 6, 80
+_SAYS_DIRECTION: dict[Direction, str] = {
+    "minimize": r"\b(lower|smaller|less)\b[^.]{0,30}\bbetter|\bminimi[sz]e|\b(lowest|smallest)\b.{0,40}\bwins",
+    "maximize": r"\b(higher|larger|greater)\b[^.]{0,30}\bbetter|\bmaximi[sz]e|\b(highest|largest)\b.{0,40}\bwins",
+}
+_IMPLIES_DIRECTION: dict[Direction, str] = {
+    "minimize": r"error|loss|distance|divergence|devia|cost|penalty|perplexity|entropy|\b(crps|wer|w?rmsse|length)\b",
+    "maximize": r"accuracy|precision|recall|correlation|similarity|reward|profit|dice|jaccard|intersection over"
+    r"|area under|reciprocal rank|\b(iou|n?dcg|bleu|rouge|mrr|auc|f.?\d|f.?score|lwlrap)\b",
+}
 
 
 class ScriptTask(Record):
@@ -31,7 +43,7 @@ class ScriptTask(Record):
     inputs: tuple[Path, ...]
     listing: str
     grader: str | None
-    direction: Literal["maximize", "minimize"]
+    direction: Direction
     secret_paths: tuple[Path, ...]
 
     def files(self) -> dict[str, Path]:
@@ -54,9 +66,17 @@ class ScriptTask(Record):
     @classmethod
     def load(cls, folder: Path) -> "ScriptTask":
         task = cls.model_validate_json((folder / "script.json").read_bytes())
+        own = {path: copy for path in task.inputs if (copy := _within(folder, path))}  # the run may have moved
+        task = task.model_copy(update={"inputs": tuple(own.get(path, path) for path in task.inputs)})
         if gone := [path for path in task.inputs if not path.exists()]:
             raise DsrayError(f"The run's input {gone[0]} is gone. Put it back to resume.")
         return task
+
+
+def _within(task_folder: Path, path: Path) -> Path | None:
+    """Return where an input lies now, if `materialise` put it in the run folder."""
+    _, marker, rest = path.as_posix().rpartition(f"/{task_folder.name}/input/")
+    return copy if marker and (copy := task_folder / "input" / rest).exists() else None
 
 
 def materialise(source: Source | None, make_folder: Callable[[], Path]) -> Source | None:
@@ -138,17 +158,36 @@ def _first_line(file: Path) -> str:
         return f", which starts: {text.readline(200).strip()}"
 
 
-def _find_direction(goal: str, options: TaskOptions, findings: Findings) -> tuple[str, Literal["maximize", "minimize"]]:
-    mention = next(iter(mentioned_metrics(goal)), None)
+def _find_direction(goal: str, options: TaskOptions, findings: Findings) -> tuple[str, Direction]:
     if not isinstance(options.metric, str | None) or ":" in (options.metric or ""):
         raise DsrayError("A metric of your own needs a table's labels. To score free scripts, give --grader.")
     if options.direction:
         name, direction, source = options.metric or "score", options.direction, FROM_OPTION
-    elif options.metric or (mention and mention.metric):
-        metric = find_metric(options.metric or str(mention and mention.metric))
-        name, direction, source = metric.name, metric.direction, FROM_OPTION if options.metric else "the description"
+    elif options.metric:
+        name, direction, source = (metric := find_metric(options.metric)).name, metric.direction, FROM_OPTION
     else:
-        name, direction, source = "score", "maximize", "a default"
-        findings.warn("A higher score is taken to be better. If lower is better, add --set direction=minimize.")
+        name, direction, source = _described_direction(goal)
     findings.add("metric", f"{name}, {direction}", source)
     return name, direction
+
+
+def _described_direction(goal: str) -> tuple[str, Direction, str]:
+    mentions, where = stated_metrics(goal)
+    known = [find_metric(found.metric.removeprefix("mean_")) for found in mentions if found.metric]
+    said, is_sure = _directions(_SAYS_DIRECTION, goal), where or not all(found.is_everyday_word for found in mentions)
+    implied = _directions(_IMPLIES_DIRECTION, " ".join(found.phrase for found in mentions) or where)
+    if len(known) == len(mentions) == 1 and (implied if is_sure else implied | said) <= {known[0].direction}:
+        return known[0].name, known[0].direction, "the description"
+    for directions in (said, implied):
+        if len(directions) == 1:
+            return "score", directions.pop(), "the description"
+    if where or mentions or said:
+        raise DsrayError(
+            "The description doesn't show whether a higher score is better. Add --direction maximize or "
+            "--direction minimize, or name a --metric."
+        )
+    return "score", "maximize", "no metric is stated; change it with --direction"
+
+
+def _directions(patterns: dict[Direction, str], text: str) -> set[Direction]:
+    return {direction for direction, pattern in patterns.items() if re.search(pattern, text, re.IGNORECASE)}

@@ -14,7 +14,7 @@ from dsray.tasks.features import build_features
 from dsray.tasks.findings import FROM_OPTION, Findings
 from dsray.tasks.joins import Join, Key, joined_keys
 from dsray.tasks.roles import ID_NAME, named_column
-from dsray.tasks.tables import TypedReader
+from dsray.tasks.typed_reader import TypedReader
 
 _LEAST_MATCHED = 0.1  # of the training rows
 
@@ -61,19 +61,24 @@ class Joiner:
         join = Join(name=side.name, keys=keys, columns=columns, aggregated=not side_keys[side_keys != ""].is_unique)
         if join.aggregated:  # a side row's own id says nothing once it is summed up
             columns = [
-                column for column in columns if not (ID_NAME.fullmatch(column.name) and values[column.name].is_unique)
+                column
+                for column in columns
+                if not (
+                    ID_NAME.fullmatch(source := column.notes_of or column.name) and side.table.text(source).is_unique
+                )
             ]
-        for column in list(columns):
+        for column in reversed(list(columns)):  # notes follow their column, and leave with it
             alone = join.model_copy(update={"columns": [column]})
-            features = alone.features(alone.lookup(side_keys, values), own_keys).take(self.rows)
+            features = alone.features(alone.lookup(side_keys, values[[column.name]]), own_keys).take(self.rows)
             if gives_away(features.iloc[:, int(join.aggregated) :], self.labels):
                 self.findings.warn(f"{column.name!r} of {name} gives the target away, so it is left out.")
-                columns.remove(column)
-                del values[column.name]
+                for gone in [other for other in columns if column.name in (other.name, other.notes_of)]:
+                    columns.remove(gone)
+                    del values[gone.name]
         join = join.model_copy(update={"columns": columns})
         how = f"{'summed up' if join.aggregated else 'joined'} by {', '.join(key.own for key in keys)}"
-        source = FROM_OPTION if side.keys else "a shared column"
-        self.findings.add("side table", f"{name}, {how}", f"{source}; it matches {matched:.0%} of the rows")
+        why = FROM_OPTION if side.keys else "a shared column"
+        self.findings.add("side table", f"{name}, {how}", f"{why}; it matches {matched:.0%} of the rows")
         typed_keys = {key.own: self._typed_key(reader, key) for key in keys}
         table = pd.concat([pd.DataFrame(typed_keys), values.drop(columns=list(typed_keys), errors="ignore")], axis=1)
         return Joined(join, table, join.lookup(side_keys, values))

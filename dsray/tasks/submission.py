@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.node import Record
@@ -33,8 +34,25 @@ class Form(Record):
     separator: str | None = None  # where a cell lists several labels
     top: int | None = None  # and how many, if they are the likeliest in order
     least: float | None = None
+    unseen: list[str] = Field(default_factory=list)  # the sample's columns for classes that training lacks
+    unseen_share: float = 0.0  # the probability of each of those
+
+    @property
+    def written(self) -> list[str]:
+        return [*self.columns, *self.unseen]
+
+    def with_unseen(self, columns: list[str], trained_rows: int) -> "Form":
+        """Such a class is rarer than one in the training rows, but under log loss it must not get 0."""
+        share = min(0.5 / max(trained_rows, len(columns)), 0.005)
+        return self.model_copy(update={"unseen": columns, "unseen_share": share}) if columns else self
 
     def cells(self, predicted: np.ndarray, rule: np.ndarray | None) -> pd.DataFrame:
+        cells = self._cells_of_trained(predicted, rule)
+        if self.unseen and self.problem != "multilabel":
+            cells *= 1 - self.unseen_share * len(self.unseen)
+        return cells.assign(**dict.fromkeys(self.unseen, self.labels[0][0] if self.labels else self.unseen_share))
+
+    def _cells_of_trained(self, predicted: np.ndarray, rule: np.ndarray | None) -> pd.DataFrame:
         if self.problem == "text":
             return pd.DataFrame({self.columns[0]: unpack_texts(predicted)})
         if self.labels is None or rule is None:
@@ -57,7 +75,7 @@ class Layout:
 
     def fill(self, predicted: np.ndarray, rule: np.ndarray | None) -> pd.DataFrame:
         filled = self.template.copy()
-        filled[self.form.columns] = self.form.cells(predicted, rule).take(self.rows).reset_index(drop=True)
+        filled[self.form.written] = self.form.cells(predicted, rule).take(self.rows).reset_index(drop=True)
         return filled
 
 
@@ -67,7 +85,8 @@ def asked_columns(
     """The sample's columns that predictions replace. The others identify its rows."""
     names, own = list(sample.frame.columns), list(sample.match(targets).values())
     if len(own) == len(targets):
-        if others := [name for name in names[1:] if name not in own and not listed.find(name)]:
+        others = [name for name in names if name not in own and not listed.find(name)]
+        if others := [name for name in others if name != names[0] and not sample.text(name).is_unique]:
             findings.warn(f"The submission keeps the values that {sample.name} has for {some_of(others)}.")
         return own
     asked = [name for name in names if not listed.find(name)]
@@ -77,30 +96,6 @@ def asked_columns(
         wanted = some_of(targets)
         raise DsrayError(f"{sample.name} has no column for each prediction of {wanted}. Check --sample and --target.")
     return asked
-
-
-def sample_rows(sample: Table, test: Table, id_column: str | None) -> np.ndarray:
-    """For each row of the sample, the test row that it asks about."""
-    own = sample.find(id_column or "")
-    if own is None or id_column is None:
-        if len(sample.frame) != len(test.frame):
-            raise DsrayError(
-                f"{sample.name} has {len(sample.frame):,} rows and {test.name} has {len(test.frame):,}, with no id "
-                "column in common. Check --sample and --test."
-            )
-        return np.arange(len(test.frame))
-    wanted, present = sample.text(own), test.text(id_column)
-    if wanted.equals(present):
-        return np.arange(len(present))
-    if not wanted.isin(present).all():  # one file may have lost leading zeros or gained decimals
-        wanted, present = wanted.map(label_key), present.map(label_key)
-    if not present.is_unique:
-        repeated = present[present.duplicated()].iloc[0]
-        raise DsrayError(f"The id {repeated!r} repeats in {test.name}, so {sample.name} can't be matched. Check --id.")
-    rows = pd.Index(present).get_indexer(wanted)
-    if (rows < 0).any():
-        raise DsrayError(f"{test.name} lacks ids that {sample.name} asks for: {some_of(wanted[rows < 0])}. Check both.")
-    return np.asarray(rows)
 
 
 def find_form(
@@ -137,8 +132,25 @@ def find_form(
             form, what = Form(problem=problem, columns=classes), "each class's probability"
         else:
             raise DsrayError(f"One column can't hold the probabilities of {len(classes)} classes. Set submit=labels.")
+    if asked is not None:
+        form = form.with_unseen([name for name in columns if name not in form.columns], len(objective.labels))
     findings.add("submission", f"{what} in {some_of(form.columns)}", source)
     return form
+
+
+def with_other_classes(form: Form, sample: Table, test: Table, targets: int, trained_rows: int) -> Form:
+    """Where each class has a target column of its own, the sample's other columns of fillers are classes too."""
+    if targets == 1 or form.problem != "multiclass":
+        return form
+    others = (name for name in sample.frame if name not in form.columns and not test.find(name))
+    return form.with_unseen(
+        [
+            name
+            for name in others
+            if sample.text(name).str.fullmatch(r"1(\.0*)?|0?\.?\d*").all() and sample.text(name).nunique() == 1
+        ],
+        trained_rows,
+    )
 
 
 def _multilabel_form(columns: list[str], sampled: bool, given: list[str], decided: bool, objective: Objective) -> Form:

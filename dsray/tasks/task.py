@@ -22,6 +22,7 @@ from dsray.tasks.media_sizes import MediaSizes
 from dsray.tasks.media_store import save_media
 from dsray.tasks.metrics import Metric, find_metric
 from dsray.tasks.own_metric import OwnMetric, OwnMetricSpec
+from dsray.tasks.sample_rows import DerivedId
 from dsray.tasks.submission import Form, Layout
 
 Pooling = Literal["mean", "odds", "logarithms", "votes"]
@@ -40,7 +41,9 @@ class TaskSpec(Record):
     joins: list[Join]
     header: list[str]  # the submission's
     row_column: str | None  # the one of them that only counts the rows
+    derived_id: DerivedId | None = None
     form: Form
+    time_columns: tuple[str, ...] = ()  # the features that order the rows, if the folds go forward in time
     secret_paths: tuple[Path, ...]
     ids_have_suffix: bool = True  # whether the test rows named their media files in full
     media_sizes: MediaSizes = MediaSizes()
@@ -51,7 +54,7 @@ class TaskSpec(Record):
         return {column.name: column.kind for column in self.columns if column.kind in ("image", "audio")}
 
     def dataset(self, train: pd.DataFrame, test: pd.DataFrame, splitter: Splitter) -> Dataset:
-        return Dataset(train, test, *self.output_sizes, self.metric, splitter, tuple(self.media))
+        return Dataset(train, test, *self.output_sizes, self.metric, splitter, tuple(self.media), self.time_columns)
 
     @property
     def pooling(self) -> Pooling:

@@ -4,13 +4,18 @@ import os
 from pathlib import Path
 
 from dsray.core import offline
+from dsray.llm.secrets import dotenv_group, settings
 
 STORE = "mlflow.db"
 
 
 def tracking_uri(runs: Path) -> str:
     """`runs` is the folder that holds the run folders."""
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{runs / STORE}"
+    return named_store() or f"sqlite:///{runs / STORE}"
+
+
+def named_store() -> str | None:
+    return settings().get("MLFLOW_TRACKING_URI")
 
 
 def is_server(uri: str) -> bool:
@@ -29,4 +34,5 @@ def client_environment(runs: Path) -> dict[str, str]:
         "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
         "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     }
-    return {"MLFLOW_HTTP_REQUEST_TIMEOUT": "20"} | dict(os.environ) | offline.MLFLOW | fixed
+    from_file = dotenv_group(("MLFLOW_",), anchor="MLFLOW_TRACKING_URI")
+    return {"MLFLOW_HTTP_REQUEST_TIMEOUT": "20"} | from_file | dict(os.environ) | offline.MLFLOW | fixed

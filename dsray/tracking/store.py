@@ -9,6 +9,7 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
 from dsray.core.files import locked
+from dsray.tracking.moving import ARTIFACTS, follow_move
 from dsray.tracking.settings import is_server, sqlite_file
 
 RUN_TAG, NODE_TAG, PARENT_TAG, NOTE_TAG = "dsray.run_id", "dsray.node", "mlflow.parentRunId", "mlflow.note.content"
@@ -23,8 +24,11 @@ def open_store(uri: str, name: str, beside: Path) -> tuple[MlflowClient, str]:
     # Two runs that create one database at once break it.
     with contextlib.nullcontext() if is_server(uri) else locked(home):
         client = MlflowClient(uri)
+        if file:
+            client.search_experiments(max_results=1)  # a new file gets its tables here
+            follow_move(file)
         if (experiment := client.get_experiment_by_name(name)) is None:
-            artifacts = None if is_server(uri) else (home / "mlflow-artifacts").as_uri()
+            artifacts = None if is_server(uri) else (home / ARTIFACTS).as_uri()
             try:
                 return client, client.create_experiment(name, artifacts, _KIND)
             except MlflowException:

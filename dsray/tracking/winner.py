@@ -95,12 +95,12 @@ def _digest(folder: Path) -> str:
 
 def _signature(card: Card) -> ModelSignature:
     form = card.task.form
-    inputs = Schema([ColSpec(_input_type(column), column.name) for column in card.task.columns])
-    types = ["string" if card.task.problem == "text" else "double"] * len(form.columns)
-    for place, labels in enumerate(form.labels or []):
+    inputs = Schema([ColSpec(_input_type(column), column.name) for column in card.task.columns if not column.notes_of])
+    types = ["string" if card.task.problem == "text" else "double"] * len(form.written)
+    for place, labels in enumerate([*form.labels, *form.labels[:1] * len(form.unseen)] if form.labels else []):
         typed = None if form.separator else typed_labels(labels)
         types[place] = "string" if typed is None else "boolean" if "True" in typed else "long"
-    outputs = Schema([ColSpec(kind, name) for kind, name in zip(types, form.columns, strict=True)])
+    outputs = Schema([ColSpec(kind, name) for kind, name in zip(types, form.written, strict=True)])
     if card.task.problem in ("regression", "ordinal", "text"):
         return ModelSignature(inputs, outputs)
     return ModelSignature(inputs, outputs, ParamSchema([ParamSpec("probabilities", "boolean", False)]))
@@ -108,7 +108,7 @@ def _signature(card: Card) -> ModelSignature:
 
 def _input_type(column: Column) -> str | AnyType:
     """MLflow refuses int64 for a double, a gap for a long, and True or a date for a string. dsray reads them all."""
-    if column.fractional:
+    if column.fractional and not column.spelling.percent:
         return "double"
     words = column.kind in ("text", "image", "audio") or any(
         level[:1].isalpha() and level.lower() not in ("true", "false") for level in column.levels

@@ -20,7 +20,7 @@ from dsray.engine.evaluation import USUAL_JOB_LIMIT, Evaluation, failure_of, wor
 from dsray.engine.run import Run
 from dsray.engine.tables.blending import Blender
 from dsray.engine.tables.jobs import fit_job, rows_of, seed_of
-from dsray.engine.tables.outputs import pick_winner, write_winner
+from dsray.engine.tables.outputs import pick_winner, recognise_files, write_winner
 from dsray.engine.tables.schedule import Schedule
 from dsray.engine.tables.storage import Storage
 from dsray.journal.folder import Predictions, stage_name
@@ -53,6 +53,7 @@ class TableEvaluation(Evaluation):
         self._schedule = Schedule(run, task, self._blender, sandbox, self.jobs)
         self._sample = _sample_of(task)
         self._storage = Storage(run)
+        recognise_files(run.folder, run.tree, task)
 
     @property
     def search_seconds_left(self) -> float:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from dsray.core.files import write_durably
 from dsray.core.needs import read_needs
 from dsray.core.node import Node
 from dsray.core.tree import Tree
@@ -23,8 +22,8 @@ def pick_winner(tree: Tree, task: Task) -> Node | None:
 
 def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> None:
     submission, rule = submission_of(folder, tree, task, winner)
-    write_durably(folder.submission, submission.to_csv(index=False, lineterminator="\n"))
-    write_durably(folder.best_solution, solution_source(folder, winner))
+    for name, content in _files_of(folder, winner, submission).items():
+        folder.own_files.write(name, content)
     mixture, stored_rule = _mixture(tree, task, winner), None if rule is None else rule.tolist()
     members = {model.node for model in mixture.models()}
     pretrained = sorted({name for node in members for name in _pretrained(folder.read_code(node))})
@@ -37,6 +36,20 @@ def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> Non
         pretrained=pretrained,
     )
     write_model(folder, tree, card)
+
+
+def recognise_files(folder: RunFolder, tree: Tree, task: Task) -> None:
+    """Record what an earlier version wrote for the winner so far, so that only a user's edits are kept aside."""
+    if folder.own_files.is_unrecorded and (winner := pick_winner(tree, task)) and folder.has_predictions(winner):
+        for name, content in _files_of(folder, winner, submission_of(folder, tree, task, winner)[0]).items():
+            folder.own_files.record(name, content)
+
+
+def _files_of(folder: RunFolder, winner: Node, submission: pd.DataFrame) -> dict[str, str]:
+    return {
+        folder.submission.name: submission.to_csv(index=False, lineterminator="\n"),
+        folder.best_solution.name: solution_source(folder, winner),
+    }
 
 
 def _pretrained(code: str) -> tuple[str, ...]:

@@ -1,0 +1,28 @@
+"""Orders rows by time, where that is held in one column or in several, such as a year and a month."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+
+
+def time_ranks(rows: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+    """Return each row's place among the distinct times, or -1 if it has none. The coarsest column comes first."""
+    parts = pd.DataFrame({name: as_sortable(rows[name]) for name in columns}).reset_index(drop=True)
+    return np.asarray(parts.groupby(list(columns)).ngroup().fillna(-1), dtype=np.int64)
+
+
+def time_order(rows: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
+    """Return the rows' positions from the earliest to the latest. Without columns, they stay as they are."""
+    return np.argsort(time_ranks(rows, columns), kind="stable") if columns else np.arange(len(rows))
+
+
+def as_sortable(column: pd.Series) -> pd.Series:
+    """Return months' names as numbers, and other categories as text, which orders `2024-W03` and `Q1`."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    text = column.astype("str")
+    months = text.str[:3].str.lower().map({name: number for number, name in enumerate(_MONTHS)})
+    return months if months.count() == text.count() else text

@@ -1,0 +1,103 @@
+"""Finds a column, such as a patient's id, whose rows must stay on one side of each split."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from dsray.tasks.roles import ID_NAME
+from dsray.tasks.tables import Table, fold_value
+from dsray.tasks.times import NEARLY_ALL
+
+FEWEST_ROWS = 10
+_INDIVIDUAL = re.compile(
+    r"(patient|subject|participant|respondent|person|individual|customer|client|user|member|student|pupil|employee|child"
+    r"|household|family|speaker|author|writer|player|driver|donor|animal|mouse|rat|account|session|case|specimen|lesion)"
+    r"( ?(id|no|nr|num|number|code|key|name))?|mrn|pid|uid|subj"
+)
+# New rows usually come from the same few of these, so their folds need not be apart.
+_RECURRING = re.compile(
+    r"store|shop|branch|product|item|sku|categor|type|class|region|country|state|city|zip|dep|brand"
+)
+_FEWEST_GROUPS = 20
+_CONSTANT = 0.95
+
+
+def group_codes(values: pd.Series) -> np.ndarray:
+    """Return a number for each row's group. A row without a value is a group of its own."""
+    if types.is_string_dtype(values.dtype):
+        values = values.map({value: fold_value(value) if value else None for value in values.dropna().unique()})
+    codes = pd.factorize(values)[0]
+    return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
+
+
+def names_individuals(column: str) -> bool:
+    words = " ".join(re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", column).lower().split())
+    return bool(_INDIVIDUAL.fullmatch(words) or (ID_NAME.fullmatch(column) and not _RECURRING.search(words)))
+
+
+def unseen_in_test(train: pd.DataFrame, test: pd.DataFrame) -> str | None:
+    """Return the coarsest of the columns whose values repeat in train and hardly occur in test."""
+    grouping = []
+    for name, column in train.items():
+        seen, unseen = column.dropna(), test[name].dropna()
+        if len(seen) < len(column) / 2 or len(unseen) < FEWEST_ROWS or unseen.isin(seen).mean() > 1 - NEARLY_ALL:
+            continue
+        if seen.duplicated(keep=False).mean() > 0.5 and seen.nunique() >= 3:
+            grouping.append((seen.nunique(), types.is_numeric_dtype(column), name))
+    return min(grouping)[2] if grouping else None
+
+
+def sharing_targets(
+    train: Table, test: Table | None, names: Iterable[str], rows: np.ndarray, labels: np.ndarray
+) -> str | None:
+    """Return the coarsest column that names individuals whose rows agree on the target.
+
+    Under random folds, a model would recognise the individual in place of learning the task. That is right only if the
+    test rows have the same individuals.
+    """
+    found = []
+    for name in names:
+        is_individual = names_individuals(name)
+        text = train.text(name).take(rows)
+        sizes = text[text != ""].value_counts()
+        is_repeated = sizes[sizes > 1].sum() > 0.1 * len(rows)
+        if not is_repeated or (sizes > 1).sum() < (FEWEST_ROWS if is_individual else _FEWEST_GROUPS):
+            continue
+        if test and (own := test.find(name)):
+            new = (sizes.index.get_indexer(test.text(own)) < 0).mean()
+            if new < max(0.5, (sizes == 1).sum() / len(rows) + 0.2):
+                continue
+        alike = agreement(group_codes(text), labels)
+        if alike > (0.1 if is_individual else _CONSTANT) and (is_individual or not _is_a_measure(text, labels)):
+            found.append((not is_individual, len(sizes), name))
+    return min(found)[2] if found else None
+
+
+def agreement(groups: np.ndarray, labels: np.ndarray) -> float:
+    """Return how alike the labels of a group's rows are: 0 by chance and 1 always. It is 0 if luck could explain it."""
+    order = np.lexsort((np.random.default_rng(0).random(len(groups)), groups))
+    is_pair = np.diff(groups[order]) == 0
+    best = 0.0
+    for column in labels.reshape(len(labels), -1)[order, :20].T:
+        if column.dtype.kind == "f":
+            ranks = pd.Series(column).rank().to_numpy()
+            apart, by_chance = np.diff(ranks) ** 2, 2 * ranks.var()
+        else:
+            apart, by_chance = np.diff(column) != 0, 1 - ((np.bincount(column) / len(column)) ** 2).sum()
+        if is_pair.any() and by_chance:
+            alike = 1 - apart[is_pair].mean() / by_chance
+            best = max(best, alike if alike > 3 / is_pair.sum() ** 0.5 else 0.0)
+    return best
+
+
+def _is_a_measure(text: pd.Series, labels: np.ndarray) -> bool:
+    """Return whether neighbouring values agree on the target too, as ages or dates do and ids don't."""
+    values = pd.to_numeric(text, errors="coerce")
+    keys = values if values.notna().mean() > 0.9 else pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
+    if keys.notna().mean() <= 0.9:
+        return False
+    firsts = np.unique(pd.factorize(keys, sort=True)[0], return_index=True)[1]
+    return agreement(np.arange(len(firsts)) // 2, labels[firsts]) > 0.5
