@@ -32,9 +32,20 @@ def test_one_tables_individuals_stay_on_one_side(name, values, options):
     assert shares_nothing(task, PERSON)
 
 
-@pytest.mark.parametrize("rows", [make_rows().assign(patient_id=PERSON), make_rows().assign(age=PERSON, y=PERSON > 30)])
-def test_a_column_that_repeats_is_not_always_a_group(rows):
-    assert "stratified" in facts(infer(rows, target="y")[1])["validation"]
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"patient_id": PERSON},
+        {"age": PERSON, "y": PERSON > 30},
+        {"child": PERSON + 0.5, "y": PERSON > 30},
+        {"occupancy": [f"{n}%" for n in PERSON], "y": PERSON > 30},
+        {"born": [f"03/15/{n + 1930}" for n in PERSON], "y": PERSON > 30},
+        {"breed": [f"{chr(65 + n // 26)}{chr(97 + n % 26)}-hound" for n in PERSON], "y": LUCK},
+        {"store": [f"S{n}" for n in PERSON], "y": LUCK},
+    ],
+)
+def test_a_column_that_repeats_is_not_always_a_group(columns):
+    assert "stratified" in facts(infer(make_rows().assign(**columns), target="y")[1])["validation"]
 
 
 def test_individuals_that_the_test_has_too_need_no_groups(tmp_path):

@@ -51,12 +51,12 @@ def unseen_in_test(train: pd.DataFrame, test: pd.DataFrame) -> str | None:
 
 
 def sharing_targets(
-    train: Table, test: Table | None, names: Iterable[str], rows: np.ndarray, labels: np.ndarray
+    train: Table, test: Table | None, typed: pd.DataFrame, names: Iterable[str], rows: np.ndarray, labels: np.ndarray
 ) -> str | None:
     """Return the coarsest column that names individuals whose rows agree on the target.
 
     Under random folds, a model would recognise the individual in place of learning the task. That is right only if the
-    test rows have the same individuals.
+    test rows have the same individuals. `typed` holds the features of `rows`, as they were read.
     """
     found = []
     for name in names:
@@ -71,7 +71,7 @@ def sharing_targets(
             if new < max(0.5, (sizes == 1).sum() / len(rows) + 0.2):
                 continue
         alike = agreement(group_codes(text), labels)
-        if alike > (0.1 if is_individual else _CONSTANT) and (is_individual or not _is_a_measure(text, labels)):
+        if alike > 0.1 if is_individual else alike > _CONSTANT and _holds_ids(text, typed[name], labels):
             found.append((not is_individual, len(sizes), name))
     return min(found)[2] if found else None
 
@@ -93,11 +93,13 @@ def agreement(groups: np.ndarray, labels: np.ndarray) -> float:
     return best
 
 
-def _is_a_measure(text: pd.Series, labels: np.ndarray) -> bool:
-    """Return whether neighbouring values agree on the target too, as ages or dates do and ids don't."""
-    values = pd.to_numeric(text, errors="coerce")
-    keys = values if values.notna().mean() > 0.9 else pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True)
-    if keys.notna().mean() <= 0.9:
+def _holds_ids(text: pd.Series, values: pd.Series, labels: np.ndarray) -> bool:
+    """Return whether a column holds ids, and not a measurement or a category that explains the target."""
+    if _RECURRING.search(str(values.name).lower()) or text.str.contains(r"\d").mean() < 0.9:
         return False
-    firsts = np.unique(pd.factorize(keys, sort=True)[0], return_index=True)[1]
-    return agreement(np.arange(len(firsts)) // 2, labels[firsts]) > 0.5
+    if values.dtype.kind not in "fiuM":
+        return True
+    # Neighbouring ages or dates agree on the target too, and neighbouring ids don't.
+    firsts = np.unique(pd.factorize(values, sort=True)[0], return_index=True)[1]
+    pairs = np.arange(len(firsts)) // 2
+    return agreement(pairs, labels[firsts]) <= 0.5

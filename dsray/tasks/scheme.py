@@ -71,8 +71,8 @@ def evident_scheme(
         others = [name for name in tables.train.frame if name not in (*roles.targets, roles.weight)]
         measured = {column.name for column in features.columns if column.fractional}
         # A column that only training has may be another outcome, unless its name says that it is an id.
-        usable = [name for name in others if (name in train and name not in measured) or names_individuals(name)]
-        if column := sharing_targets(tables.train, tables.test, usable, rows, labels):
+        usable = [name for name in others if name not in measured and (name in train or names_individuals(name))]
+        if column := sharing_targets(tables.train, tables.test, train, usable, rows, labels):
             source = "rows that share it agree on the target; if new rows will have the same values, --set split=random"
             return Scheme("group", column, source, Splitter(groups=group_codes(tables.train.text(column).take(rows))))
     if options.split:
