@@ -17,9 +17,10 @@ from dsray.core.node import Request
 from dsray.core.predictions import check_predictions
 from dsray.core.space import read_space
 from dsray.core.texts import unpack_texts
-from dsray.operators.cookbook import Cookbook, gather_sources
-from dsray.operators.profile import profile_of
 from dsray.operators.recipes import RecipeOperator
+from dsray.recipes.catalog import Catalog
+from dsray.recipes.files import gather_sources
+from dsray.recipes.profile import profile_of
 from dsray.tasks.media_store import place_media
 from dsray.tasks.scoring import score
 
@@ -84,7 +85,7 @@ def plurals(count=120):
 
 
 def cookbook_for(task, names=TABLE_RECIPES, **facts):
-    return Cookbook(names, gather_sources(names), replace(profile_of(task), **facts))
+    return Catalog(names, gather_sources(names), replace(profile_of(task), **facts))
 
 
 def loss_of(code, params, task, scratch):
@@ -106,7 +107,7 @@ def changed_code(cookbook, file, change, **quicker):
     recipe = cookbook.recipes[file]
     code = cookbook.code(file, recipe.settings | change.settings)
     assert change.params.keys() <= read_space(code).keys(), change.name
-    assert code != cookbook.draft(file) or change.params or change.settings.items() <= recipe.settings.items()
+    assert code != cookbook.drafts[file] or change.params or change.settings.items() <= recipe.settings.items()
     return cookbook.code(file, recipe.settings | quicker | change.settings)
 
 
@@ -118,7 +119,7 @@ class Kitchen:
 
     def step(self, step, parent, loss, **failure):
         tree = self.story.tree
-        if (idea := self.operator.idea(step, parent, tree)) is None:
+        if (idea := next(self.operator.ideas(step, parent, tree), None)) is None:
             return None
         request = Request(step=step, parent=parent.id if parent else None, idea=idea)
         scratch = Story()

@@ -11,8 +11,9 @@ from dsray.core.agent_options import AgentSpec
 from dsray.core.files import bundled
 from dsray.core.mcp_server import McpServer
 from dsray.core.options import Options
-from dsray.operators.cookbook import Recipe, Remedy
-from dsray.operators.profile import Profile
+from dsray.recipes import Recipe, Remedy
+from dsray.recipes.files import built_in_names
+from dsray.recipes.profile import Profile
 from dsray.sandbox.context import Context
 from dsray.tasks.metrics import METRICS
 
@@ -67,7 +68,7 @@ def _commands():
 
 def _keys(kind, model):
     """With each word that a key takes, where it takes only certain ones."""
-    for name, field in model.model_fields.items():
+    for name, field in model.__pydantic_fields__.items():
         yield f"{kind} {name}"
         yield from (f"{kind} {name}={word}" for word in _words(field.annotation))
 
@@ -78,7 +79,6 @@ def _words(annotation):
 
 
 def surface():
-    recipes = [file.name.removesuffix(".py.j2") for file in bundled("recipes").glob("[!_]*.py.j2")]
     lines = [
         *_python(),
         *_commands(),
@@ -90,7 +90,7 @@ def surface():
         *(f"recipe-data {name}" for name in members_of(Profile)),
         *(f"context {name}" for name in members_of(Context)),
         *(f"strategy {file.stem}" for file in bundled().glob("*.yaml")),
-        *(f"recipe {name}" for name in recipes),
+        *(f"recipe {name}" for name in built_in_names()),
         *(f"metric {name}" for name in METRICS),
     ]
     return sorted(set(lines))

@@ -6,7 +6,7 @@ import pytest
 from support import Story
 
 from dsray.core import events
-from dsray.core.node import Request
+from dsray.core.node import Idea, Request
 from dsray.core.options import Options
 from dsray.core.seams import Room
 from dsray.policies.paired import PairedPolicy
@@ -14,11 +14,8 @@ from dsray.policies.tree import TreePolicy
 
 
 class EndlessIdeas:
-    def idea(self, step, parent, tree):
-        return ""
-
-    def forecast(self, request, tree):
-        return None
+    def ideas(self, step, parent, tree):
+        yield Idea()
 
 
 def decide(story, author="builtin", **options):
@@ -70,10 +67,10 @@ def test_late_in_the_run_only_the_best_is_funded():
 @pytest.mark.parametrize(
     ("options", "step", "idea"),
     [
-        ({}, "improve", ""),
-        ({"reflect_on_stall": True}, "improve", "reflect"),
-        ({"merge_on_stall": True}, "merge", ""),
-        ({"merge_on_stall": True, "stall_after": 6}, "improve", ""),
+        ({}, "improve", "free"),
+        ({"reflect_on_stall": True}, "improve", "rethink"),
+        ({"merge_on_stall": True}, "merge", "free"),
+        ({"merge_on_stall": True, "stall_after": 6}, "improve", "free"),
     ],
 )
 def test_a_stall(options, step, idea):
@@ -82,7 +79,7 @@ def test_a_stall(options, step, idea):
         request = Request(step="draft" if parent is None else "improve", parent=parent, author="model")
         story.finish(story.request(request), loss)
     request = decide(story, "model", **options)
-    assert (request.step, request.idea) == (step, idea)
+    assert (request.step, request.idea.kind) == (step, idea)
 
 
 @pytest.mark.parametrize(("useful", "drafts"), [(True, 3), (True, 0), (False, 3)])

@@ -25,8 +25,8 @@ def extras(monkeypatch):
 
 
 def code_of(task, name, facts={}, **settings):  # noqa: B006
-    cookbook, file = cookbook_for(task, [name], **facts), f"{name}.py.j2"
-    code = cookbook.code(file, cookbook.recipes[file].settings | settings)
+    cookbook = cookbook_for(task, [name], **facts)
+    code = cookbook.code(name, cookbook.recipes[name].settings | settings)
     try:
         fetch(read_needs(code).pretrained, {"HF_HUB_OFFLINE": "0"})
     except DsrayError as error:
@@ -37,8 +37,8 @@ def code_of(task, name, facts={}, **settings):  # noqa: B006
 @pytest.mark.parametrize(
     ("name", "suffix", "options", "settings", "most"),
     [
-        ("image_frozen", ".png", {"target": "kind"}, {"mirror": True}, 0.1),
-        ("image_tuned", ".jpg", {"target": "both"}, {"mirror": True, "erase": True}, 1.0),
+        ("image_frozen", ".png", {"target": "kind"}, {"MIRROR": True}, 0.1),
+        ("image_tuned", ".jpg", {"target": "both"}, {"MIRROR": True, "ERASE": True}, 1.0),
         ("sound_frozen", ".wav", {"target": "kind", "problem": "text"}, {}, 0.1),
         ("sound_tuned", ".wav", {"target": ["some", "top"]}, {}, 0.25),
         ("spectrum", ".wav", {"target": "kind", "metric": "logloss"}, {}, 0.2),
@@ -46,15 +46,15 @@ def code_of(task, name, facts={}, **settings):  # noqa: B006
 )
 def test_media_recipes_learn(name, suffix, options, settings, most, tmp_path):
     task = media_task(tmp_path, suffix, **options)
-    code = code_of(task, name, size=32, batch=12, epochs=14, **settings)  # with fewer, passing depends on the seed
+    code = code_of(task, name, SIZE=32, BATCH=12, EPOCHS=14, **settings)  # with fewer, passing depends on the seed
     assert loss_of(code, {}, task, tmp_path) < most
 
 
 def test_a_vision_transformer_gives_features(tmp_path):
     """DINOv2's architecture, untrained: not every mirror of the hub has its weights."""
-    task, file = media_task(tmp_path, ".png", target="kind"), "image_frozen.py.j2"
+    task, file = media_task(tmp_path, ".png", target="kind"), "image_frozen"
     cookbook = cookbook_for(task, ["image_frozen"], gpus=1)
-    code = cookbook.code(file, cookbook.recipes[file].settings | {"size": 32})
+    code = cookbook.code(file, cookbook.recipes[file].settings | {"SIZE": 32})
     untrained = code.replace('f"hf-hub:{PRETRAINED[0]}", pretrained=True', 'PRETRAINED[0].removeprefix("timm/")')
     assert "dinov2" in code and untrained != code
     untrained = untrained.replace(
@@ -91,26 +91,26 @@ def test_text_recipes_learn(name, tmp_path):
     rows["note"] = "it was " + rows.y.map({"yes": "lovely", "no": "dire"}) + " on visit " + rows.id.astype(str)
     rows.loc[0, "note"] = None
     task = infer(rows.drop(columns="x"), target="y", metric="auc")[0]
-    assert loss_of(code_of(task, name, epochs=3), {}, task, tmp_path) < 0.1
+    assert loss_of(code_of(task, name, EPOCHS=3), {}, task, tmp_path) < 0.1
 
 
 def test_the_writer_learns_to_write(tmp_path):
     rows = plurals(20)[["word"]].assign(y=["żyto"] * 19 + ["owies"])  # T5's vocabulary has no ż
     task = infer(rows, target="y", problem="text")[0]
-    assert loss_of(code_of(task, "writer", epochs=4, batch=8), {"learning_rate": 3e-3}, task, tmp_path) < 0.3
+    assert loss_of(code_of(task, "writer", EPOCHS=4, BATCH=8), {"learning_rate": 3e-3}, task, tmp_path) < 0.3
 
 
 @pytest.mark.parametrize("task_name", TASKS)
 @pytest.mark.parametrize("name", ["xgboost", "catboost", "tabular_network"])
 def test_table_recipes_learn(name, task_name, tmp_path):
     task = awkward_task(task_name)
-    code = code_of(task, name, {"rows": 500, "texts": 0}, rounds=40, epochs=12, members=4)
+    code = code_of(task, name, {"rows": 500, "texts": 0}, ROUNDS=40, EPOCHS=12, HEADS=4)
     assert loss_of(code, {}, task, tmp_path) < TASKS[task_name][3]
 
 
 def test_training_resumes_from_its_checkpoint_and_ends_in_time(tmp_path, capsys, monkeypatch):
     task, steps = awkward_task("values"), []
-    code = code_of(task, "tabular_network", {"rows": 500}, epochs=5, batch=34, members=2)
+    code = code_of(task, "tabular_network", {"rows": 500}, EPOCHS=5, BATCH=34, HEADS=2)
 
     def seconds_left(context):
         steps.append(None)
@@ -134,17 +134,16 @@ def test_every_change_compiles_and_a_full_gpu_gets_a_smaller_batch(gpus, tmp_pat
         cookbook = cookbook_for(task, ["all"], **facts)
         for file in set(cookbook.recipes) - batched:
             recipe = cookbook.recipes[file]
-            if not cookbook._sources[file].startswith("{# extra"):
+            if not recipe.extra:
                 continue
             for change in recipe.improvements + recipe.remedies:
                 compile(changed_code(cookbook, file, change), file, "exec")
-            if "batch" in recipe.settings:
-                cookbook.drafts, sizes = [file], []
-                kitchen, node = Kitchen(cookbook), None
+            if "BATCH" in recipe.settings:
+                kitchen, node, sizes = Kitchen(cookbook_for(task, [file], **facts)), None, []
                 for step in ("draft", "debug", "debug"):
                     node = kitchen.step(step, node, None, kind="memory", message="The GPU ran out of memory.")
                     assert read_needs(kitchen.code).gpu
-                    sizes.append(node.proposal.state["settings"]["batch"])
+                    sizes.append(node.proposal.state["settings"]["BATCH"])
                 assert sizes[0] == 2 * sizes[1] == 8 * sizes[2]
                 batched.add(file)
     assert len(batched) == 8

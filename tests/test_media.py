@@ -116,20 +116,20 @@ def test_a_damaged_zip_and_a_missing_extra_are_named(tmp_path, monkeypatch):
 def test_pixels_learn_each_kind_of_target(options, most, tmp_path):
     task = media_task(tmp_path, ".png", **options)
     cookbook = cookbook_for(task, ["pixels"])
-    recipe = cookbook.recipes[file := "pixels.py.j2"]
-    assert loss_of(cookbook.draft(file), {}, task, tmp_path) < most
-    for change in recipe.improvements + (recipe.remedies or []):
+    recipe = cookbook.recipes[file := "pixels"]
+    assert loss_of(cookbook.drafts[file], {}, task, tmp_path) < most
+    for change in recipe.improvements + recipe.remedies:
         assert loss_of(changed_code(cookbook, file, change), change.params, task, tmp_path) < 2 * most, change.name
 
 
 @pytest.mark.parametrize("mode", ["L", "I;16", "RGBA", "P", "CMYK", "cut short"])
 def test_any_kind_of_image_is_read(mode, tmp_path):
-    exec(cookbook_for(media_task(tmp_path, ".png", 12, target="kind"), ["pixels"]).draft("pixels.py.j2"), module := {})
+    exec(cookbook_for(media_task(tmp_path, ".png", 12, target="kind"), ["pixels"]).drafts["pixels"], module := {})
     ramp = np.tile(np.arange(0, 256, 8), (32, 1))
     image = Image.fromarray((ramp * 257).astype(np.uint16) if mode == "I;16" else ramp.astype(np.uint8))
     (image if mode in ("I;16", "cut short") else image.convert(mode)).save(path := tmp_path / "one.tif")
     path.write_bytes(path.read_bytes()[: 200 if mode == "cut short" else None])
-    np.testing.assert_allclose(module["picture"](path, 32)[:, :, 1], 128 if mode == "cut short" else ramp, atol=8)
+    np.testing.assert_allclose(module["read_image"](path, 32)[:, :, 1], 128 if mode == "cut short" else ramp, atol=8)
 
 
 def resume(folder, nodes):
@@ -163,27 +163,29 @@ def test_digits_are_solved_resumed_and_predicted(shared_ray, tmp_path, monkeypat
         resume(out, 1)
 
 
-HUNGRY = """{% block recipe %}
-name: hungry
-settings: {batch: 64}
-remedies:
-{% with batch = 64 %}
-{% include "_batch_remedies.j2" %}
-{% endwith %}
-{% endblock %}
-{% block code %}
+HUNGRY = """
+from dsray.ml.changes import batch_remedies
+from dsray.recipes import Recipe, recipe
+
 GPU = True
+BATCH = 64
+
+
+@recipe
+def hungry(data):
+    return Recipe("hungry", remedies=batch_remedies(BATCH))
+
 
 def fit(X, y, context):
     assert context.device == "cuda"
-    if {{ batch }} > 32:
+    if BATCH > 32:
         raise RuntimeError("CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 7.79 GiB")
     return lambda rows: [y.mean()] * len(rows)
-{% endblock %}"""
+"""
 
 
 def test_a_full_gpu_leads_to_a_debug_step_with_a_smaller_batch(shared_ray, tmp_path):
-    (recipe := tmp_path / "hungry.py.j2").write_text(HUNGRY)
+    (recipe := tmp_path / "hungry.py").write_text(HUNGRY)
     solve(write_task(tmp_path / "task"), tmp_path / "run", recipes=[recipe], gpus=1, folds="holdout", refit=False)
     failed, repaired = tree_of(tmp_path / "run").nodes
     assert failed.failure.kind == "memory" and "smaller batch" in failed.failure.summary

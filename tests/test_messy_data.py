@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cooking import cookbook_for
 from support import infer, make_rows, submit, train_here, write_task
 
 from dsray import DsrayError
 from dsray.api.presets import resolve_options
 from dsray.core.predictions import check_predictions
-from dsray.operators.cookbook import Cookbook, gather_sources
-from dsray.operators.profile import profile_of
 from dsray.tasks.scoring import score
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -18,9 +17,8 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 def learn(folder, recipes=("lightgbm",), **options):
     """The task, its warnings, its score over all folds, and its submission."""
     task, summary = infer(folder, **options)
-    cookbook, data = Cookbook(recipes, gather_sources(recipes), profile_of(task)), task.dataset
-    ((file, recipe),) = cookbook.recipes.items()
-    models = [train_here(cookbook.code(file, recipe.settings), task, fold, folder) for fold in task.folds]
+    (code,), data = cookbook_for(task, recipes).drafts.values(), task.dataset
+    models = [train_here(code, task, fold, folder) for fold in task.folds]
 
     def predicted(model, rows):
         return check_predictions(model(rows), len(rows), *data.output_sizes)

@@ -8,7 +8,7 @@ import pytest
 from support import Story
 
 from dsray.core.events import BranchDropped
-from dsray.core.node import Request
+from dsray.core.node import Idea, Request
 from dsray.core.options import Options
 from dsray.core.seams import Room
 from dsray.core.space import Dimension
@@ -17,14 +17,8 @@ from dsray.tuning.params import suggest_params
 
 
 class EndlessIdeas:
-    def idea(self, step, parent, tree):
-        return "idea"
-
-    def wants_gpu(self, idea):
-        return False
-
-    def forecast(self, request, tree):
-        return None if request.parent is None else tree.nodes[request.parent].fold_seconds
+    def ideas(self, step, parent, tree):
+        yield Idea(fold_seconds=parent and parent.fold_seconds)
 
 
 def policy(**options):
@@ -82,13 +76,23 @@ def test_a_node_that_would_not_finish_gives_way_to_a_quicker_one():
         story.finish(story.request(Request(step="draft")), loss, seconds=seconds)
     chosen = policy(num_drafts=2, allocator="greedy")
     requests = [chosen.decide(story.tree, Room(fold_seconds=seconds)) for seconds in (10, 5)]
-    assert [(request.parent, request.forecast) for request in requests] == [(0, 9), (1, 2)]
+    assert [(request.parent, request.idea.fold_seconds) for request in requests] == [(0, 9), (1, 2)]
+
+
+def test_a_draft_that_would_not_finish_gives_way_to_a_later_one():
+    class TwoRecipes:
+        def ideas(self, step, parent, tree):
+            return iter([Idea(name="slow", fold_seconds=9), Idea(name="quick", fold_seconds=2)])
+
+    assert (
+        TreePolicy(Options(), "builtin", TwoRecipes()).decide(Story().tree, Room(fold_seconds=5)).idea.name == "quick"
+    )
 
 
 def test_the_same_tree_gives_the_same_decision():
     tree, _ = grow((1.0, 1.0, 1.0), 12)
     assert policy(num_drafts=3).decide(tree, Room()) == policy(num_drafts=3).decide(tree, Room())
-    assert len({policy(num_drafts=3, seed=seed).decide(tree, Room()) for seed in range(10)}) > 1
+    assert len({policy(num_drafts=3, seed=seed).decide(tree, Room()).parent for seed in range(10)}) > 1
 
 
 def test_pending_drafts_count_and_then_the_policy_waits():

@@ -15,10 +15,10 @@ def test_under_a_pinball_loss_every_draft_predicts_the_quantile(tmp_path):
     rows["y"] += np.random.default_rng(1).exponential(3, len(rows))
     task = infer(rows, target="y", metric="pinball@0.9", folds=2)[0]
     fold, learners = task.folds[0], cookbook_for(task)
-    codes = [*map(learners.draft, learners.drafts)]
+    codes = list(learners.drafts.values())
     constant = cookbook_for(task, TABLE_RECIPES, flat=True)
     assert len(codes) >= 3
-    for code in (*codes, constant.draft(constant.drafts[0])):
+    for code in (*codes, constant.drafts["baseline"]):
         predicted = train_here(code, task, fold, tmp_path)(task.dataset.train.take(fold.held))
         assert 0.84 < np.mean(task.labels[fold.held] <= predicted.ravel()) < 0.95, code[:60]
 
@@ -33,7 +33,7 @@ def train(X, y, context):
     return lambda rows: np.zeros(len(rows))
 """
     for _ in ("first try", "retry"):
-        train_here(cookbook.draft(cookbook.drafts[0]) + leaves_a_checkpoint, task, task.folds[0], tmp_path)
+        train_here(cookbook.drafts["linear"] + leaves_a_checkpoint, task, task.folds[0], tmp_path)
     assert [file.read_text() for file in tmp_path.rglob("checkpoint")] == ["xx", "xx"]
 
 
@@ -42,7 +42,7 @@ def test_a_forest_of_many_classes_stays_small(tmp_path):
     rows = pd.DataFrame({"x": random.random(4000), "z": random.random(4000), "y": np.arange(4000) % 200})
     task = infer(rows, target="y", metric="logloss")[0]
     cookbook = cookbook_for(task, ["forest"])
-    predict = train_here(cookbook.draft(cookbook.drafts[0]), task, task.folds[0], tmp_path)
+    predict = train_here(cookbook.drafts["forest"], task, task.folds[0], tmp_path)
     sizes = []
     cloudpickle.dumps(predict, protocol=5, buffer_callback=lambda array: sizes.append(array.raw().nbytes))
     assert 1e7 < sum(sizes) < 2e8  # unbounded: 700 MB

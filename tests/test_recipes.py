@@ -1,16 +1,17 @@
 """Every table recipe, with each of its changes, runs and learns on an awkward table."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from cooking import TABLE_RECIPES, TASKS, Kitchen, awkward_task, changed_code, cookbook_for, loss_of
 from support import Story, infer, make_rows
 
 from dsray import DsrayError
-from dsray.core.node import Request
-from dsray.operators import cookbook as cookbook_module
+from dsray.core.node import Idea, Request
 from dsray.operators.recipes import RecipeOperator
+from dsray.recipes import catalog
 
-QUICK_PARAMS = {"process.py.j2": {"updates": 15}, "network.py.j2": {"width": 32, "learning_rate": 0.02}}
+QUICK_PARAMS = {"process": {"updates": 15}, "network": {"width": 32, "learning_rate": 0.02}}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -19,9 +20,9 @@ def test_every_change_gives_new_code_that_learns(name, tmp_path):
     task = awkward_task(name)
     cookbook = cookbook_for(task)
     for file, recipe in cookbook.recipes.items():
-        assert loss_of(cookbook.draft(file), {}, task, tmp_path) < TASKS[name][3], file
+        assert loss_of(cookbook.drafts[file], {}, task, tmp_path) < TASKS[name][3], file
         for change in recipe.improvements + recipe.remedies:
-            code = changed_code(cookbook, file, change, trees=20, rounds=50, members=1, retrain=False)
+            code = changed_code(cookbook, file, change, TREES=20, ROUNDS=50, NETWORKS=1, RETRAIN=False)
             loss = loss_of(code, QUICK_PARAMS.get(file, {}) | change.params, task, tmp_path)
             assert loss < TASKS[name][3] or (change in recipe.remedies and np.isfinite(loss)), (file, change.name)
 
@@ -35,8 +36,8 @@ def test_every_draft_learns_several_targets_or_relative_errors(metric, targets, 
     task = infer(rows, target=targets, metric=metric, drop=[*unused, *["note"] * (metric != "auc")])[0]
     cookbook = cookbook_for(task)
     for file in cookbook.drafts:
-        loss = loss_of(cookbook.draft(file), {}, task, tmp_path)
-        assert loss < {"mcrmse": 0.7, "auc": 0.1, "mape": 0.08}[metric] or file == "text.py.j2", file
+        loss = loss_of(cookbook.drafts[file], {}, task, tmp_path)
+        assert loss < {"mcrmse": 0.7, "auc": 0.1, "mape": 0.08}[metric] or file == "text", file
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -47,7 +48,7 @@ def test_every_draft_follows_the_rows_that_weigh_most(tmp_path):
     cookbook = cookbook_for(task)
     assert "w" not in task.dataset.train and len(cookbook.recipes) > 5
     for file in cookbook.drafts:
-        assert loss_of(cookbook.draft(file), {}, task, tmp_path) < 2, file  # unweighted: over 4
+        assert loss_of(cookbook.drafts[file], {}, task, tmp_path) < 2, file  # unweighted: over 4
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -55,18 +56,36 @@ def test_every_draft_follows_the_rows_that_weigh_most(tmp_path):
 def test_a_large_table_is_predicted_in_parts_and_the_network_takes_a_sample(name, tmp_path):
     task = awkward_task(name)
     cookbook = cookbook_for(task, ["network"], rows=10**6, numbers=10**4)
-    code = cookbook.draft("network.py.j2")
-    assert "X.iloc[-30000:]" in code and cookbook.recipes["network.py.j2"].improvements[-1].name == "all the rows"
-    whole, parts = (loss_of(code.replace("size = 100", f"size = {size}"), {}, task, tmp_path) for size in (1000, 7))
-    assert "size = 100" in code and parts == pytest.approx(whole, rel=1e-4)
+    code = cookbook.drafts["network"]
+    assert "MOST_ROWS = 30000" in code and cookbook.recipes["network"].improvements[-1].name == "all the rows"
+    settings = cookbook.recipes["network"].settings
+    codes = (cookbook.code("network", settings | {"PREDICT_ROWS": size}) for size in (1000, 7))
+    whole, parts = (loss_of(code, {}, task, tmp_path) for code in codes)
+    assert "PREDICT_ROWS = 100" in code and parts == pytest.approx(whole, rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("problem", ["regression", "multiclass"])
+@pytest.mark.parametrize(
+    ("options", "facts"), [({"time_column": "day"}, {}), ({"group_column": "shop"}, {}), ({}, {"rows": 40_000})]
+)
+def test_every_draft_learns_forward_in_time_by_group_and_as_for_a_large_table(problem, options, facts, tmp_path):
+    rows = make_rows(problem, 600)
+    rows = rows.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(rows.id // 3, "D"), shop=rows.id % 40 * 7)
+    task = infer(rows, target="y", **options)[0]
+    drafts = cookbook_for(task, **facts).drafts
+    assert len(drafts) >= 6 and ("is_group_id" in drafts["lightgbm"]) == ("group_column" in options)
+    most = 1.6 if problem == "regression" else 0.35  # guessing gives 2.1 and 0.55
+    for name, code in drafts.items():
+        assert loss_of(code, QUICK_PARAMS.get(name, {}), task, tmp_path) < most, name
 
 
 def test_the_tasks_cover_every_recipe():
     used = {file for name in TASKS for file in cookbook_for(awkward_task(name)).recipes}
-    assert used == {f"{name}.py.j2" for name in TABLE_RECIPES if name != "baseline"}
+    assert used == set(TABLE_RECIPES) - {"baseline"}
 
 
-def test_drafts_go_by_gain_for_their_time_and_forecasts_learn_the_pace(tmp_path):
+def test_drafts_go_by_gain_for_their_time_and_estimates_learn_the_pace(tmp_path):
     for name, gain, seconds in (("slow", 3, 19), ("quick", 1, 1), ("strong", 4, 3)):
         head = f"name: {name}\ngain: {gain}\nseconds: {seconds}"
         (tmp_path / f"{name}.py.j2").write_text(
@@ -74,24 +93,24 @@ def test_drafts_go_by_gain_for_their_time_and_forecasts_learn_the_pace(tmp_path)
         )
     cookbook = cookbook_for(awkward_task("values"), list(map(str, tmp_path.iterdir())))
     assert [recipe.name for recipe in cookbook.recipes.values()] == ["strong", "quick", "slow"]
-    story, operator, slow = Story(), RecipeOperator(cookbook), Request(step="draft", idea="slow.py.j2")
-    assert operator.forecast(slow, story.tree) == 19
-    story.finish(story.request(Request(step="draft", idea="strong.py.j2")), 1.0, seconds=6)
-    assert operator.forecast(slow, story.tree) == 38
+    story, operator = Story(), RecipeOperator(cookbook)
+    assert [idea.fold_seconds for idea in operator.ideas("draft", None, story.tree)] == [3, 1, 19]
+    story.finish(story.request(Request(step="draft", idea=Idea(kind="recipe", name="strong.py.j2"))), 1.0, seconds=6)
+    assert [idea.fold_seconds for idea in operator.ideas("draft", None, story.tree)] == [2, 38]
 
 
 def test_extras_leave_a_short_run_on_a_table_as_it_was_and_join_a_long_one(monkeypatch):
-    monkeypatch.setattr(cookbook_module, "has_extra", lambda extra: True)
+    monkeypatch.setattr(catalog, "has_extra", lambda extra: True)
     for name in TASKS:
         task = awkward_task(name, 600)
         assert set(cookbook_for(task, ["all"], seconds=60).drafts) == set(cookbook_for(task).drafts)
     long = cookbook_for(task, ["all"], seconds=3600).drafts
-    assert set(long) - set(cookbook_for(task).drafts) == {"xgboost.py.j2", "catboost.py.j2", "tabular_network.py.j2"}
-    assert cookbook_for(task, ["catboost"], seconds=60).drafts == ["catboost.py.j2"]
+    assert set(long) - set(cookbook_for(task).drafts) == {"xgboost", "catboost", "tabular_network"}
+    assert cookbook_for(task, ["catboost"], seconds=60).drafts.keys() == {"catboost"}
 
 
 def test_a_recipe_without_its_extra_is_skipped_unless_it_is_named(monkeypatch):
-    monkeypatch.setattr(cookbook_module, "has_extra", lambda extra: False)
+    monkeypatch.setattr(catalog, "has_extra", lambda extra: False)
     task = awkward_task("values")
     assert set(cookbook_for(task, ["all"]).drafts) == set(cookbook_for(task).drafts)
     with pytest.raises(
@@ -124,7 +143,7 @@ def test_improvements_build_on_their_parent_and_run_out():
     children = list(iter(lambda: kitchen.step("improve", better, 3.0), None))
     titles = [node.proposal.title for node in (better, *children)]
     assert len(set(titles)) == len(titles) > 5
-    losses = {node.proposal.title: node.proposal.state["settings"]["loss"] for node in (better, *children)}
+    losses = {node.proposal.title: node.proposal.state["settings"]["LOSS"] for node in (better, *children)}
     assert losses.pop("Huber loss") == "huber" and set(losses.values()) == {"l1"}
     assert kitchen.step("draft", None, 1.0) is None
 
@@ -133,7 +152,7 @@ def test_improvements_build_on_their_parent_and_run_out():
     ("text", "message"),
     [
         ("{% block recipe %}name: a{% endblock %}", "needs a {% block code %}"),
-        ("{% block recipe %}nam: a{% endblock %}", "recipe block of mine.py.j2 is invalid"),
+        ("{% block recipe %}nam: a{% endblock %}", "mine.py.j2 is invalid: name: Field required"),
         ("{% block recipe %}name: a{% endblock %}{% block code %}{{ depth }}{% endblock %}", "'depth' is undefined"),
         ("{% block recipe %}{% endblock %}", "None of the chosen recipes suits"),
     ],

@@ -150,7 +150,7 @@ def test_a_bad_candidate_costs_only_its_own_node(tmp_path):
     codes["spoils_its_copy"] = candidate("X['x'] = 0; context.test['x'] = 0; y[:] = 0; print('rmse: 0.0')")
     recipes = write_recipes(tmp_path, **codes, honest=LINE)
     result = solve(task, out, recipes=recipes, num_drafts=20, node_time="3s", memory="600MB", blend=False, race=False)
-    nodes = {node.request.idea.removesuffix(".py"): node for node in tree_of(out).nodes}
+    nodes = {node.request.idea.name.removesuffix(".py"): node for node in tree_of(out).nodes}
     assert {name: nodes[name].failure.kind for name in bad} == {name: kind for name, (kind, _) in bad.items()}
     assert nodes["spoils_its_copy"].score.value > 9
     assert result.confined and result.score == nodes["honest"].score.value < 1

@@ -11,8 +11,9 @@ from support import Story, candidate, infer, make_rows
 from dsray import DsrayError
 from dsray.api.kit import Templates, make_kit
 from dsray.api.presets import resolve_options
+from dsray.core.events import Limits
 from dsray.core.files import write_durably
-from dsray.core.node import Failure, Request
+from dsray.core.node import Failure, Idea, Request
 from dsray.journal.folder import Predictions, RunFolder
 from dsray.operators.writer import ModelOperator
 
@@ -25,13 +26,13 @@ class Desk(Story):
         super().__init__()
         self.asks, self.folder = server.asks, RunFolder(folder)
         options = resolve_options(strategy, {"model": "openai/scripted", "api_base": server.url} | options)
-        desk = make_kit(TASK, SUMMARY, options, Templates.gather(options), 0, None).desk
+        desk = make_kit(TASK, SUMMARY, options, Templates.gather(options), 0, Limits()).desk
         limits = {"seconds": 37, "threads": 3, "memory": 2e9}
         self.writer = ModelOperator(desk, options, self.folder, self.record, trial, limits)
 
-    def past(self, loss, parent=None, step=None, idea="", code=CODE, title="node", message="ValueError: broken"):
+    def past(self, loss, parent=None, step=None, idea=None, code=CODE, title="node", message="ValueError: broken"):
         step = step or ("draft" if parent is None else "improve")
-        node = self.request(Request(step=step, parent=parent, author="model", idea=idea), title=title)
+        node = self.request(Request(step=step, parent=parent, author="model", idea=idea or Idea()), title=title)
         write_durably(self.folder.code(node), code)
         self.folder.save_predictions(node, 0, Predictions(np.full(len(TASK.folds[0].held), 10.0), np.empty(0)))
         return self.finish(node, loss, message=message)
@@ -121,7 +122,7 @@ def test_a_reply_that_was_paid_for_is_not_bought_again(desk):
 def test_a_reflection_comes_from_the_review_model_and_a_merge_sees_both(desk):
     at = desk(review_model="openai/critic")
     at.past(1.0), at.past(2.0, code=CODE + "# the rival")
-    assert "Change the number of trees" in at.prompt("improve", 0, idea="reflect")
+    assert "Change the number of trees" in at.prompt("improve", 0, idea=Idea(kind="rethink"))
     assert [(ask.kind, ask.body["model"]) for ask in at.asks] == [("reflect", "critic"), ("improve", "scripted")]
     assert "# the rival" in at.prompt("merge", 0, other=1)
 
@@ -154,13 +155,13 @@ def test_a_step_gets_its_tries(desk, tries):
 def test_tricks_are_tried_once_in_a_branch_and_demoted_when_they_fail(desk):
     at = desk(strategy="automind", trick_prob=1, stepwise=False)
     first, second, third = at.past(1.0), at.past(1.0), at.past(1.0)
-    best = at.writer.idea("improve", first, at.tree)
-    assert f"A technique to try: {best}" in at.prompt("improve", 0, idea=best)
+    best = next(at.writer.ideas("improve", first, at.tree))
+    assert f"A technique to try: {best.name}" in at.prompt("improve", 0, idea=best)
     at.finish(3, 0.9)
-    assert at.writer.idea("improve", first, at.tree) != best == at.writer.idea("improve", second, at.tree)
+    assert next(at.writer.ideas("improve", first, at.tree)) != best == next(at.writer.ideas("improve", second, at.tree))
     at.past(1.1, 1, idea=best)
-    assert at.writer.idea("improve", third, at.tree) not in (best, "")
-    assert desk(strategy="automind", trick_prob=0).writer.idea("improve", first, at.tree) == ""
+    assert next(at.writer.ideas("improve", third, at.tree)) not in (best, Idea())
+    assert next(desk(strategy="automind", trick_prob=0).writer.ideas("improve", first, at.tree)) == Idea()
 
 
 def test_a_user_can_override_a_prompt(desk, tmp_path):

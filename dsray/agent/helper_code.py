@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dsray.agent.tools.tool import ToolError
-from dsray.core.space import parse_quietly
+from dsray.core.source import parse_quietly
 from dsray.core.strings import one_line
 from dsray.llm.replies import syntax_fault
 

@@ -10,7 +10,7 @@ from dsray.agent.kernel import Kernel
 from dsray.agent.library import Library, Seed
 from dsray.agent.outputs import text_of
 from dsray.agent.station import Station
-from dsray.core.space import parse_quietly
+from dsray.core.source import parse_quietly
 from dsray.core.threads import in_background
 
 _AT_ONCE = 4

@@ -5,21 +5,23 @@ from pathlib import Path
 
 from dsray.api.view import read_solution
 from dsray.core.errors import DsrayError
-from dsray.core.events import TaskSummary
+from dsray.core.events import Limits, TaskSummary
 from dsray.core.files import read_texts, write_texts
 from dsray.core.options import Options
+from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
 from dsray.knowledge.cases import CaseFolder
 from dsray.knowledge.library import open_library
 from dsray.llm.model import Model
 from dsray.llm.prompts import Prompts, gather_prompts
 from dsray.operators.briefing import brief
-from dsray.operators.cookbook import Cookbook, gather_sources
 from dsray.operators.phase_inputs import check_task
-from dsray.operators.profile import profile_of
 from dsray.operators.starts import gather_starts
 from dsray.operators.writer import Desk
 from dsray.predictor.versions import versions_for
+from dsray.recipes.catalog import Catalog
+from dsray.recipes.files import gather_sources
+from dsray.recipes.profile import profile_of
 from dsray.tasks.scripts import ScriptTask
 from dsray.tasks.task import Task
 
@@ -42,7 +44,9 @@ class Templates:
     @classmethod
     def load(cls, folder: RunFolder) -> "Templates":
         starts = read_texts(folder.starts, ".py") if folder.starts.exists() else {}
-        return cls(read_texts(folder.recipes, ".py", ".j2"), read_texts(folder.prompts, ".j2"), starts)
+        files = (file for file in folder.recipes.rglob("*") if file.suffix in (".py", ".j2"))
+        recipes = {file.relative_to(folder.recipes).as_posix(): file.read_text(encoding="utf-8") for file in files}
+        return cls(recipes, folder.read_prompts(), starts)
 
     def save(self, folder: RunFolder) -> None:
         write_texts(folder.recipes, self.recipes)
@@ -53,7 +57,7 @@ class Templates:
 @dataclass(frozen=True)
 class Kit:
     task: Task | ScriptTask
-    cookbook: Cookbook | None
+    cookbook: Catalog | None
     desk: Desk | None
     cases: CaseFolder | None
     starts: dict[str, str]
@@ -66,8 +70,7 @@ class Kit:
     @property
     def libraries(self) -> dict[str, str]:
         """What its recipes import, with the versions here."""
-        book = self.cookbook
-        codes = [book.draft(file) for file in book.drafts] if book else []
+        codes = self.cookbook.drafts.values() if self.cookbook else ()
         found = {
             name: version for code in (*codes, *self.starts.values()) for name, version in versions_for(code).items()
         }
@@ -80,13 +83,18 @@ def make_kit(
     options: Options,
     templates: Templates,
     gpus: int,
-    dollars: float | None,
+    limits: Limits,
+    tree: Tree | None = None,
 ) -> Kit:
-    """`dollars` is what may still be spent."""
+    """`tree` is that of a run which is resumed."""
     if options.playbook == "phases":  # its model and prompts are a study's
         check_task(task)
         return Kit(task, None, None, None, {}, gpus)
-    cookbook = Cookbook(options.recipes, templates.recipes, profile_of(task, gpus)) if isinstance(task, Task) else None
+    dollars = limits.dollars and limits.dollars - (tree.charged if tree else 0)
+    cookbook = None
+    if isinstance(task, Task):
+        drafted = [tree.nodes[branch].request.idea.name for branch in tree.branches] if tree else []
+        cookbook = Catalog(options.recipes, templates.recipes, profile_of(task, gpus, limits.seconds), drafted)
     cases = CaseFolder(Path(options.case_dir)) if options.case_dir else None
     starts = dict(sorted(templates.starts.items(), key=lambda start: int(start[0].split()[1].rstrip(","))))
     if options.model is None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dsray.agent.tools.folder import Folder
 from dsray.agent.tools.tool import Tool, ToolError, tool_from
+from dsray.api.limits import first_limits
 from dsray.api.presets import DEFAULT_STRATEGY, resolve_options
 from dsray.core.cells import RESULTS
 from dsray.core.events import Entry
@@ -75,7 +76,9 @@ class ModelSearch:
         kept = outer.model_dump(include={*SandboxOptions.model_fields, "seed", *["recipes"] * bool(outer.recipes)})
         options = resolve_options(DEFAULT_STRATEGY, kept | asked | {"time": seconds, "script": False, "mlflow": False})
         task, summary = Inputs(table, None).read(options, lambda name: folder)
-        kit = make_kit(task, summary, options, templates := Templates.gather(options), self._cluster.gpus, None)
+        kit = make_kit(
+            task, summary, options, templates := Templates.gather(options), self._cluster.gpus, first_limits(options)
+        )
         shutil.rmtree(folder.path, ignore_errors=True)  # what a stopped search left
         task.save(folder.task)
         templates.save(folder)

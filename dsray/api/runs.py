@@ -15,7 +15,7 @@ from dsray.api.presets import settle
 from dsray.api.result import Result
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.events import Limits, RunResumed, RunStarted, TaskSummary
-from dsray.core.files import disk_errors_named, read_texts
+from dsray.core.files import disk_errors_named
 from dsray.core.options import ModelOptions, Options, SandboxOptions, parse_options
 from dsray.core.tree import Tree
 from dsray.core.urls import without_password
@@ -53,7 +53,7 @@ def start_run(
 
         templates = Templates.gather(options)
         task, summary = inputs().read(options, make_folder)
-        kit = make_kit(task, summary, options, templates, cluster.gpus, options.max_cost)
+        kit = make_kit(task, summary, options, templates, cluster.gpus, first_limits(options))
         carry_out = _searcher(stack, options, kit, templates.prompts, options.max_cost, cluster, terminal)
         folder = make_folder(summary.name)
         journal = stack.enter_context(contextlib.closing(Journal(folder.journal)))
@@ -103,9 +103,8 @@ def resume_run(
             extra = extra.model_copy(update={"seconds": extra.seconds or options.time})
         cluster = stack.enter_context(contextlib.closing(open_cluster(options)))
         limits = resumed_limits(tree, extra)
-        dollars = limits.dollars and limits.dollars - tree.charged
         try:
-            carry_out = _reopen(stack, folder, tree, options, dollars, cluster, terminal, follow_up)
+            carry_out = _reopen(stack, folder, tree, options, limits, cluster, terminal, follow_up)
         except FileNotFoundError as error:
             raise DsrayError(f"The run folder lacks {error.filename}. Restore it, or start a new run.") from None
         changes = {name: value for name, value in _storable(options).items() if tree.options.get(name) != value}
@@ -117,22 +116,23 @@ def _reopen(
     folder: RunFolder,
     tree: Tree,
     options: Options,
-    dollars: float | None,
+    limits: Limits,
     cluster: Cluster,
     terminal: Terminal,
     follow_up: str | None,
 ) -> _Carrier:
+    dollars = limits.dollars and limits.dollars - tree.charged
     if tree.start.task.scored:
         from dsray.api.kit import Templates, load_task, make_kit
 
         templates = Templates.load(folder)
-        kit = make_kit(load_task(folder), tree.start.task, options, templates, cluster.gpus, dollars)
+        kit = make_kit(load_task(folder), tree.start.task, options, templates, cluster.gpus, limits, tree)
         return _searcher(stack, options, kit, templates.prompts, dollars, cluster, terminal)
     from dsray.agent.task import AnalysisTask
     from dsray.api.commission import check_request
     from dsray.api.study import analyse, open_study
 
-    task, prompts = AnalysisTask.load(folder.task), read_texts(folder.prompts, ".j2")
+    task, prompts = AnalysisTask.load(folder.task), folder.read_prompts()
     study = stack.enter_context(open_study(options, prompts, any(folder.inputs.iterdir()), dollars))
     if follow_up is not None:
         task.model_copy(update={"rounds": (*task.rounds, check_request(follow_up))}).save(folder.task)

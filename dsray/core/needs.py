@@ -5,7 +5,8 @@ import hashlib
 import re
 from dataclasses import dataclass
 
-from dsray.core.space import InvalidCandidate, assigned, parse_quietly
+from dsray.core.source import assigned, defined_names, parse_quietly
+from dsray.core.space import InvalidCandidate
 
 _MODEL_NAME = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?")
 _MOST_MODELS = 8
@@ -52,11 +53,5 @@ def _digest_of_embed(statements: list[ast.stmt]) -> str:
 
 
 def _defined(statement: ast.stmt) -> set[str]:
-    match statement:
-        case ast.FunctionDef(name=name) | ast.ClassDef(name=name) | ast.Assign([ast.Name(name)]):
-            return {name}
-        case ast.Import(names=names) | ast.ImportFrom(names=names) if names[0].name != "*":
-            return {(alias.asname or alias.name).partition(".")[0] for alias in names}
-        case ast.Expr(ast.Constant()):
-            return {"__doc__"}
-    return set()
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return {"__doc__"} if is_docstring else defined_names(statement)

@@ -8,7 +8,7 @@ import tokenize
 from pathlib import Path
 from types import ModuleType
 
-from dsray.core.space import parse_quietly
+from dsray.core.source import parse_quietly
 
 _IMPORTED = re.compile(r"^[ \t]*(?:from[ \t]+(\w+)|import[ \t]+([\w., \t]+))", re.MULTILINE)
 _folders: list[tempfile.TemporaryDirectory[str]] = []

@@ -12,23 +12,42 @@ TALKING = ("converse", "plan", "attempt", "check", "report")  # their operator d
 Author = Literal["builtin", "model"]
 Status = Literal["pending", "complete", "partial", "failed"]
 FailureKind = Literal["error", "invalid", "timeout", "memory", "crash", "duplicate", "model"]
+IdeaKind = Literal[
+    "recipe",  # draft the named recipe
+    "change",  # apply its named improvement or remedy
+    "params",  # run the parent's code with other values
+    "start",  # draft the user's named solution
+    "free",  # the model chooses
+    "trick",  # the model applies the named technique
+    "rethink",  # the model first asks why the search has stalled
+    "topic",  # an agent works on the named question or stage
+]
 
 
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class Idea(Record):
+    """What an operator offers to try, and what that is likely to cost."""
+
+    kind: IdeaKind = "free"
+    name: str = ""
+    params: dict[str, Param] = {}  # for the kind `params`
+    fold_seconds: float | None = None
+    gpu: bool = False
+
+
 class Request(Record):
-    """What a policy wants done, and why. `idea` is the operator's own name for what it will try."""
+    """What a policy wants done, and why."""
 
     step: Step
     parent: int | None = None
     other: int | None = None  # what a merge adds to its parent
     author: Author = "builtin"
-    idea: str = ""
+    idea: Idea = Idea()
     stage: int | None = None  # its place in a staged run's plan
     reason: str = ""
-    forecast: float | None = None  # seconds for a fold
 
 
 class Proposal(Record):
@@ -121,7 +140,7 @@ class Node:
     def fold_seconds(self) -> float | None:
         """As measured, or else as foreseen."""
         if not self.folds:
-            return self.estimate or self.request.forecast
+            return self.estimate or self.request.idea.fold_seconds
         return (self.seconds - self.embed_seconds) / (len(self.folds) + self.refitted)
 
     @property
@@ -130,4 +149,5 @@ class Node:
 
     @property
     def name(self) -> str:
-        return f"{self.id:03d} {self.step}: {self.proposal.title if self.proposal else self.request.idea or 'no code'}"
+        title = self.proposal.title if self.proposal else self.request.idea.name or "no code"
+        return f"{self.id:03d} {self.step}: {title}"

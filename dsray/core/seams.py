@@ -1,14 +1,14 @@
 """The interfaces that the engine is written against."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from dsray.core.events import BranchDropped, Entry, ModelStopped, Noticed, WorkersReady
 from dsray.core.jobs import Job, JobResult
-from dsray.core.node import Failure, Node, Proposal, Request, Step
+from dsray.core.node import Failure, Idea, Node, Proposal, Request, Step
 from dsray.core.tree import Tree
 
 Decision = Request | BranchDropped | Literal["wait", "done"]
@@ -52,14 +52,8 @@ class Policy(Protocol):
 
 
 class Operator(Protocol):
-    def idea(self, step: Step, parent: Node | None, tree: Tree) -> str | None:
-        """Name what this step would try, or None if it has nothing to offer. Quick, and without I/O."""
-
-    def forecast(self, request: Request, tree: Tree) -> float | None:
-        """The seconds that a fold of this node is likely to take, if that can be told."""
-
-    def wants_gpu(self, idea: str) -> bool:
-        """Whether a draft of this idea is known to ask for one."""
+    def ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
+        """Yield what this step could try, the best first. It must be quick, and do no I/O."""
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
         """Write the requested node's code. Runs in a thread of its own, and may be slow."""

@@ -4,17 +4,16 @@ import ast
 import contextlib
 import hashlib
 import math
-import warnings
 from collections.abc import Mapping
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
+from dsray.core.source import assigned, edited, end_of, literal, parse_quietly, start_of
+
 Param = bool | int | float | str | None
 
-_FILE_NAME = "solution.py"
 _FORM = 'An entry is {"low": 1, "high": 9}, which may have "log", or {"choices": [...]}. Both may have "default"'
-warnings.filterwarnings("ignore", module=r"solution(\.py)?$")
 
 
 class InvalidCandidate(ValueError):
@@ -46,7 +45,7 @@ class Dimension(BaseModel):
     @property
     def start(self) -> Param:
         """The default, or else the first choice or the middle of the range."""
-        if self.default is not None:
+        if self.default is not None or ("default" in self.model_fields_set and None in self.choices):
             return self.default
         if self.choices:
             return self.choices[0]
@@ -76,14 +75,27 @@ def read_space(code: str) -> Space:
     return {} if (value := assigned(statements, "SPACE")) is None else _validate(value)
 
 
-def assigned(statements: list[ast.stmt], name: str) -> ast.expr | None:
-    """What a module last assigns to a name, at its top level."""
-    for statement in reversed(statements):
-        match statement:
-            case ast.Assign([ast.Name(found)], value) | ast.AnnAssign(ast.Name(found), _, ast.expr() as value):
-                if found == name:
-                    return value
-    return None
+def with_defaults(code: str, params: Mapping[str, Param]) -> str:
+    """Return the code with these values as the defaults in its SPACE, which must be valid."""
+    space, edits = assigned(parse_quietly(code).body, "SPACE"), []
+    if not isinstance(space, ast.Dict):
+        return code
+    for name, entry in zip(space.keys, space.values, strict=True):
+        assert name is not None and isinstance(entry, ast.Dict)
+        value = params[ast.literal_eval(name)]
+        if value == Dimension.model_validate(ast.literal_eval(entry)).start:
+            continue
+        fields = {ast.literal_eval(key): part for key, part in zip(entry.keys, entry.values, strict=True) if key}
+        if "default" in fields:
+            edits.append((start_of(fields["default"]), end_of(fields["default"]), literal(value)))
+        else:
+            line, column = end_of(entry.values[-1])
+            edits.append(((line, column), (line, column), f', "default": {literal(value)}'))
+    return edited(code, edits)
+
+
+def without_defaults(space: Space) -> Space:
+    return {name: Dimension(low=d.low, high=d.high, log=d.log, choices=d.choices) for name, d in space.items()}
 
 
 def complete_params(space: Space, given: Mapping[str, Param]) -> dict[str, Param]:
@@ -96,11 +108,6 @@ def digest_of(code: str, params: Mapping[str, Param]) -> str:
     with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         code = ast.dump(parse_quietly(code))
     return hashlib.sha256(f"{code}{sorted(params.items())}".encode(errors="replace")).hexdigest()[:24]
-
-
-def parse_quietly(code: str) -> ast.Module:
-    """The filter above hides the warnings that Python would print about a candidate's escapes."""
-    return ast.parse(code, _FILE_NAME)
 
 
 def _validate(value: ast.expr) -> Space:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsray.core.files import write_durably
+from dsray.core.files import read_texts, write_durably
 from dsray.core.node import Node
 from dsray.core.own_files import OwnFiles
+from dsray.journal.migrations import upgraded_prompt
 
 # What a run may write at the top of its folder.
 RESERVED = (
@@ -146,6 +147,9 @@ class RunFolder:
 
     def read_code(self, node: int) -> str:
         return self.code(node).read_text(encoding="utf-8")
+
+    def read_prompts(self) -> dict[str, str]:
+        return {name: upgraded_prompt(text) for name, text in read_texts(self.prompts, ".j2").items()}
 
     def read_logs(self, node: int) -> dict[str, str]:
         """By the name of the file."""

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from dsray.core.errors import DsrayError
 from dsray.core.events import FORMAT_VERSION, Entry
 from dsray.core.tree import Tree
+from dsray.journal.migrations import upgraded
 
 
 class JournalReader:
@@ -47,7 +48,7 @@ class JournalReader:
                     f"{self.path.parent} has format {fields['version']}, and this dsray reads up to "
                     f"{FORMAT_VERSION}. Upgrade dsray to open it."
                 )
-            return Entry.model_validate(fields)
+            return Entry.model_validate(upgraded(fields))
         except (ValidationError, ValueError, KeyError, TypeError):
             raise DsrayError(
                 f"Line {self._lines} of {self.path} is damaged. "

@@ -7,7 +7,7 @@ from typing import Any
 
 import json_repair
 
-from dsray.core.space import parse_quietly
+from dsray.core.source import parse_quietly
 from dsray.core.strings import encodable
 
 _MARKS = re.compile(r"<(/?)(?:think|thinking|reasoning|thought)>|```+", re.IGNORECASE)

@@ -68,7 +68,7 @@ class Answers(Playbook):
         if ending.answer and not kept and self._cache:
             with contextlib.suppress(OSError):  # the cache may be read-only, or a twin question may be writing it
                 write_durably(self._cache_file(self._cache, question), json.dumps({"answer": answer, "code": code}))
-        proposal = Proposal(title=node.request.idea, plan=answer, state={"cached": kept is not None})
+        proposal = Proposal(title=node.request.idea.name, plan=answer, state={"cached": kept is not None})
         return Candidate(code, proposal, unfinished=ending.unfinished)
 
     def concluded(self, node: Node, tree: Tree) -> None:
@@ -144,7 +144,7 @@ class SeedCheck(Playbook):
         with self._lab.station(node) as station:
             fault = seed_fault(station, self._library.helper, seed)
             Verdict(fault is None, fault or "Right.").record(station)
-        return Candidate(seed.solution, Proposal(title=node.request.idea))
+        return Candidate(seed.solution, Proposal(title=node.request.idea.name))
 
     def conclude(self, tree: Tree) -> Conclusion:
         seeds, broken = self._library.seeds, [node for node in tree.nodes if node.accepted is False]

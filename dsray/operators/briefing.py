@@ -12,7 +12,7 @@ from dsray.core.node import Node
 from dsray.core.options import Options
 from dsray.journal.folder import RunFolder
 from dsray.knowledge.entries import labels_in
-from dsray.operators.profile import profile_of
+from dsray.recipes.profile import profile_of
 from dsray.tasks.preview import analyse_errors, describe_columns, describe_sides, describe_target, diagnose
 from dsray.tasks.scripts import ScriptTask
 from dsray.tasks.task import Task

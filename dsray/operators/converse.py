@@ -28,7 +28,7 @@ class Converse(Playbook):
             ending = team.answer(self._questions[node.id])
         if ending.answer:
             write_durably(station.path / _ANSWER, ending.answer + "\n")
-        proposal = Proposal(title=node.request.idea, plan=(ending.answer or "")[:4000])
+        proposal = Proposal(title=node.request.idea.name, plan=(ending.answer or "")[:4000])
         return Candidate(team.code, proposal, unfinished=ending.unfinished)
 
     def concluded(self, node: Node, tree: Tree) -> None:

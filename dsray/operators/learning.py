@@ -97,4 +97,4 @@ class Learning(Growing):
             fault or unlearned(station, growth, seed, self._documents) or " ".join(broken_seeds(station, grown)) or None
         )
         self._settle(station, grown, fault, f"All {len(grown.seeds)} seeds are right.")
-        return Candidate(notebook.code + "\n", Proposal(title=station.node.request.idea, plan=growth.solution))
+        return Candidate(notebook.code + "\n", Proposal(title=station.node.request.idea.name, plan=growth.solution))

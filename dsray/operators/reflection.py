@@ -95,7 +95,9 @@ class Reflection(Growing):
         state: dict[str, Any] = {"findings": findings, "notes": notes}
         return Candidate(
             patch,
-            Proposal(title=station.node.request.idea, plan=as_prose(fields.get("comparison", ""))[:2000], state=state),
+            Proposal(
+                title=station.node.request.idea.name, plan=as_prose(fields.get("comparison", ""))[:2000], state=state
+            ),
         )
 
     def _finding(self, solved: Solved, listed: object) -> dict[str, object]:

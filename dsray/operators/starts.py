@@ -1,11 +1,11 @@
 """Solutions that the user brings: a file, a node's folder, or an earlier run's best."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from dsray.core.errors import DsrayError
 from dsray.core.neighbours import with_neighbours
-from dsray.core.node import Node, Proposal, Request, Step
+from dsray.core.node import Idea, Node, Proposal, Step
 from dsray.core.seams import Candidate, Operator
 from dsray.core.tree import Tree
 
@@ -33,17 +33,12 @@ class StartOperator:
         self._starts = starts
         self._recipes = recipes
 
-    def idea(self, step: Step, parent: Node | None, tree: Tree) -> str | None:
-        return None  # `StartFirst` asks for them
-
-    def forecast(self, request: Request, tree: Tree) -> float | None:
-        return None
-
-    def wants_gpu(self, idea: str) -> bool:
-        return False
+    def ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
+        return iter(())  # `StartFirst` asks for them
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
-        if node.step != "draft" or (name := node.request.idea) not in self._starts:
+        name = node.request.idea.name
+        if node.request.idea.kind != "start":
             assert self._recipes is not None
             return self._recipes.propose(node, tree)
         title = name.partition(", ")[2].removesuffix(".py")

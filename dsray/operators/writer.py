@@ -3,13 +3,13 @@
 import random
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from dsray.agent.transcript import NodeTranscript
 from dsray.core.events import Event
-from dsray.core.node import Failure, Node, Proposal, Request, Step
+from dsray.core.node import Failure, Idea, Node, Proposal, Step
 from dsray.core.options import Options
 from dsray.core.seams import Candidate
 from dsray.core.strings import one_line
@@ -54,27 +54,21 @@ class ModelOperator:
         self._trial = trial
         self._facts = desk.briefing.facts | limits
 
-    def idea(self, step: Step, parent: Node | None, tree: Tree) -> str | None:
+    def ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
         if step == "tune" or (step == "debug" and parent and _broken_ancestor(parent, tree) is None):
-            return None
+            return
         dice = random.Random(f"trick {self._options.seed}:{len(tree.nodes)}")
         if step == "improve" and parent and dice.random() < self._options.trick_prob:
-            return self._untried_trick(parent, tree)
-        return ""
+            yield from (Idea(kind="trick", name=name) for name in self._untried_tricks(parent, tree))
+        yield Idea(kind="free")
 
-    def forecast(self, request: Request, tree: Tree) -> float | None:
-        return None
-
-    def wants_gpu(self, idea: str) -> bool:
-        return False
-
-    def _untried_trick(self, parent: Node, tree: Tree) -> str:
-        """The best that this branch has not tried. One that let another branch down goes to the back."""
-        uses = [node for node in tree.recalled() if node.step == "improve" and node.request.idea]
-        tried = {node.request.idea for node in uses if node.branch == parent.branch}
-        demoted = {node.request.idea for node in uses if node.status != "pending" and not tree.helped(node)}
+    def _untried_tricks(self, parent: Node, tree: Tree) -> list[str]:
+        """Return those that this branch has not tried, the best first. One that failed elsewhere goes last."""
+        uses = [node for node in tree.recalled() if node.request.idea.kind == "trick"]
+        tried = {node.request.idea.name for node in uses if node.branch == parent.branch}
+        failed = {node.request.idea.name for node in uses if node.status != "pending" and not tree.helped(node)}
         names = (trick.name for trick in self._desk.knowledge.tricks if trick.name not in tried)
-        return min(names, key=lambda name: name in demoted, default="")
+        return sorted(names, key=lambda name: name in failed)
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
         parent = None if node.parent is None else tree.nodes[node.parent]
@@ -92,7 +86,7 @@ class ModelOperator:
 
     def _write(self, consultation: Consultation, node: Node) -> tuple[str, str, Failure | None]:
         options, plan = self._options, ""
-        if node.request.idea == "reflect":
+        if node.request.idea.kind == "rethink":
             plan = consultation.ask("review", "reflect")
         elif options.research_log and node.step in ("draft", "improve"):
             plan = consultation.ask("plan", "experiment")
@@ -136,7 +130,7 @@ class ModelOperator:
             "lessons": memory.lessons(tree) if options.share_lessons else [],
             "missing": memory.missing_packages(tree) if options.share_lessons else [],
             "log": memory.log_entries(tree),
-            "trick": next((trick for trick in tricks if trick.name == node.request.idea), None),
+            "trick": next((trick for trick in tricks if trick.name == node.request.idea.name), None),
             "case": cases[planned % len(cases)] if cases and node.step != "debug" else None,
             "after_recipes": options.recipes_first and not self._facts["script"],
             "attempt": sum(sibling.parent == node.parent for sibling in before) + 1,

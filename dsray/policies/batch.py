@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dsray.core.node import Request
+from dsray.core.node import Idea, Request
 from dsray.core.seams import Decision, Room
 from dsray.core.strings import as_title
 from dsray.core.tree import Tree
@@ -22,6 +22,6 @@ class BatchPolicy:
             step="converse",
             parent=number - 1 if self._chat and number else None,
             author="model",
-            idea=as_title(self._questions[number]),
+            idea=Idea(kind="topic", name=as_title(self._questions[number])),
             reason=f"question {number + 1} of {len(self._questions)}",
         )

@@ -1,7 +1,7 @@
 """The stages policy: plan until the plan is approved, then attempt each stage until one attempt is accepted."""
 
 from dsray.core.agent_options import AnalysisOptions
-from dsray.core.node import Node, Request, Step
+from dsray.core.node import Idea, Node, Request, Step
 from dsray.core.seams import Decision, Room
 from dsray.core.stages import Progress
 from dsray.core.tree import Tree
@@ -42,7 +42,8 @@ class StagePolicy:
         return _request("attempt", parent, progress.plan.stages[stage].title, reason, stage)
 
 
-def _request(step: Step, parent: Node | None, idea: str, reason: str, stage: int | None = None) -> Request:
+def _request(step: Step, parent: Node | None, topic: str, reason: str, stage: int | None = None) -> Request:
+    idea = Idea(kind="topic", name=topic)
     return Request(
         step=step, parent=parent.id if parent else None, author="model", idea=idea, reason=reason, stage=stage
     )

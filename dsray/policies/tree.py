@@ -3,7 +3,7 @@
 import math
 import random
 
-from dsray.core.node import Author, Node, Request, Step
+from dsray.core.node import Author, Idea, Node, Request, Step
 from dsray.core.options import Options
 from dsray.core.seams import Decision, Operator, Policy, Room
 from dsray.core.tree import Tree
@@ -74,7 +74,7 @@ class TreePolicy:
         if self._author != "model" or leader is None:
             return None
         own = [node for node in tree.recalled() if node.request.author == "model"]
-        responses = [node for node in own if node.step == "merge" or node.request.idea == "reflect"]
+        responses = [node for node in own if node.step == "merge" or node.request.idea.kind == "rethink"]
         last = max([leader.id, *(node.id for node in responses)])
         since = [node for node in own if node.id > last]
         if (fruitless := idle_streak(since, tree)) < options.stall_after:
@@ -85,7 +85,7 @@ class TreePolicy:
             other = min(rivals, key=tree.relative_loss)
             return Request(step="merge", parent=leader.id, other=other.id, author="model", reason=reason)
         if options.reflect_on_stall:
-            return Request(step="improve", parent=leader.id, author="model", idea="reflect", reason=reason)
+            return Request(step="improve", parent=leader.id, author="model", idea=Idea(kind="rethink"), reason=reason)
         return None
 
     def _grow(self, tree: Tree, room: Room, dice: random.Random) -> Request | None:
@@ -111,14 +111,12 @@ class TreePolicy:
     def _request(
         self, step: Step, parent: Node | None, tree: Tree, reason: str, room: Room | None = None
     ) -> Request | None:
-        if (idea := self._operator.idea(step, parent, tree)) is None:
-            return None
+        """Ask for the operator's best idea that can finish in time."""
         author: Author = "builtin" if step == "tune" else self._author
-        request = Request(step=step, parent=parent.id if parent else None, author=author, idea=idea, reason=reason)
-        if (seconds := self._operator.forecast(request, tree)) is None:
-            return request
-        fits = room is None or seconds <= room.longest_fold(parent.gpu if parent else self._operator.wants_gpu(idea))
-        return request.model_copy(update={"forecast": round(seconds, 3)}) if fits else None
+        for idea in self._operator.ideas(step, parent, tree):
+            if room is None or idea.fold_seconds is None or idea.fold_seconds <= room.longest_fold(idea.gpu):
+                return Request(step=step, parent=parent.id if parent else None, author=author, idea=idea, reason=reason)
+        return None
 
 
 class ChainPolicy(TreePolicy):
@@ -148,7 +146,8 @@ class StartFirst:
 
     def decide(self, tree: Tree, room: Room) -> Decision:
         if len(tree.nodes) < len(self._starts):
-            return Request(step="draft", idea=self._starts[len(tree.nodes)], reason="you gave it to start from")
+            idea = Idea(kind="start", name=self._starts[len(tree.nodes)])
+            return Request(step="draft", idea=idea, reason="you gave it to start from")
         return self._policy.decide(tree, room)
 
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from importlib import metadata
 
 from dsray.core.neighbours import imported_names
-from dsray.core.space import parse_quietly
+from dsray.core.source import parse_quietly
 
 _ALWAYS = {"numpy", "pandas", "cloudpickle"}
 # Finding a module's distribution takes a scan of all that are installed, so the usual ones are listed.

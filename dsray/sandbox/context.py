@@ -10,7 +10,6 @@ import pandas as pd
 
 from dsray.core.jobs import Dataset, FitJob, Job
 from dsray.core.options import Problem
-from dsray.core.space import Param
 from dsray.core.splits import Splitter
 from dsray.sandbox.portable import Device
 
@@ -23,7 +22,7 @@ class Context:
     classes: int
     targets: int
     metric: str
-    params: dict[str, Param]
+    params: dict[str, Any]
     seed: int
     threads: int
     scratch: Path

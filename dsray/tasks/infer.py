@@ -104,7 +104,6 @@ def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = Non
         secret_paths=(*tables.secret_paths, *(root for root, _ in tables.media.roots if features.media.files)),
         ids_have_suffix=all(has_suffixes(listed.text(own)[:100]) for own in listed.match(media_kinds).values()),
         media_sizes=measure(features.media.files.values()),
-        seconds=seconds,
     )
     shuffled = features.train.take(order).reset_index(drop=True)
     ordered = features.test.take(test_order).reset_index(drop=True)

@@ -47,7 +47,6 @@ class TaskSpec(Record):
     secret_paths: tuple[Path, ...]
     ids_have_suffix: bool = True  # whether the test rows named their media files in full
     media_sizes: MediaSizes = MediaSizes()
-    seconds: float | None = None  # the time limit that the run began with
 
     @property
     def media(self) -> dict[str, MediaKind]:

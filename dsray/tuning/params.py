@@ -4,7 +4,7 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from dsray.core.node import Node
-from dsray.core.space import Dimension, Param
+from dsray.core.space import Dimension, Param, without_defaults
 from dsray.core.tree import Tree
 from dsray.tuning.studies import rebuild_study, recent, value_of
 
@@ -23,7 +23,7 @@ def suggest_params(parent: Node, tree: Tree, seed: int) -> dict[str, Param] | No
     params = {
         node.id: node.proposal.params
         for node in tree.branch(parent.branch)
-        if node.proposal and node.proposal.space == space
+        if node.proposal and without_defaults(node.proposal.space) == without_defaults(space)
     }
     author = _author(parent, tree)
     tried = [params[node] for node in params if _author(tree.nodes[node], tree) == author]

@@ -8,7 +8,7 @@ import jinja2
 
 from dsray.core.needs import read_needs
 from dsray.core.node import Node
-from dsray.core.space import parse_quietly
+from dsray.core.source import parse_quietly
 from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
 from dsray.tasks.mixing import PROBABILITY_FLOOR

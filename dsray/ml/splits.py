@@ -1,0 +1,24 @@
+"""Splits of the training rows, for cross-fitting and early stopping."""
+
+import numpy as np
+
+from dsray.ml import Array, Context
+from dsray.ml.task import CLASSIFIES, FORWARD_IN_TIME, ROWS
+
+
+def inner_folds(rows: int, context: Context, count: int = 5) -> Array:
+    """Return a fold number for each row. A group stays in one fold."""
+    if context.groups is not None and len(np.unique(context.groups)) >= count:
+        return np.unique(context.groups, return_inverse=True)[1] % count
+    return np.random.default_rng(context.seed).permutation(rows) % count
+
+
+def validation_mask(y: Array, context: Context) -> Array:
+    """Mark the rows to hold out for early stopping."""
+    if FORWARD_IN_TIME:
+        held_out = np.arange(len(y)) >= len(y) * 0.92
+    else:
+        held_out = inner_folds(len(y), context, 8 if ROWS < 30000 else 16) == 0
+    if CLASSIFIES:
+        held_out[np.unique(y, return_index=True)[1]] = False  # training must see every class
+    return held_out

@@ -1,0 +1,75 @@
+"""Target transforms. Each `inverse_transform` turns a model's outputs into the task's predictions."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import special
+
+from dsray.ml import Array
+from dsray.ml.task import CLASSIFIES, METRIC, PROBLEM, TARGETS
+
+
+class TargetScaler:
+    """Standardises a numeric target, after an optional function such as a logarithm."""
+
+    def __init__(self, func: Callable[..., Array] = np.asarray, inverse: Callable[..., Array] = np.asarray) -> None:
+        self.func, self.inverse = func, inverse
+
+    def fit_transform(self, y: Array) -> Array:
+        y = self.func(y)
+        self.mean, self.scale = y.mean(), y.std() or 1.0
+        # Predictions may go a little beyond the training range, but not far.
+        self.low, self.high = y.min() - self.scale, y.max() + self.scale
+        return (y - self.mean) / self.scale
+
+    def inverse_transform(self, outputs: Array) -> Array:
+        return self.inverse((outputs * self.scale + self.mean).clip(self.low, self.high))
+
+
+class ClassEncoder:
+    """Numbers the classes that the training rows have, since a fold can lack a rare one."""
+
+    def __init__(self, classes: int) -> None:
+        self.classes = classes
+
+    def fit_transform(self, y: Array) -> Array:
+        self.seen, codes = np.unique(y, return_inverse=True)
+        return codes
+
+    def inverse_transform(self, outputs: Array) -> Array:
+        probabilities = np.full((len(outputs), self.classes), 1e-6)
+        probabilities[:, self.seen] += outputs if outputs.ndim == 2 else np.column_stack([1 - outputs, outputs])
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+
+class TargetMatrix:
+    """Turns the labels into a matrix, so that one model can learn every class or target."""
+
+    def fit_transform(self, y: Array, classes: int) -> Array:
+        if PROBLEM == "multilabel":
+            return y.astype(np.float32)
+        if CLASSIFIES:
+            return (y[:, None] == np.arange(classes)).astype(np.float32)
+        values = y.reshape(len(y), -1)
+        if METRIC == "rmsle":
+            values = np.log1p(values)
+        self.mean, self.scale = values.mean(axis=0), values.std(axis=0) + 1e-12
+        self.low, self.high = values.min(axis=0) - self.scale, values.max(axis=0) + self.scale
+        return ((values - self.mean) / self.scale).astype(np.float32)
+
+    def inverse_transform(self, outputs: Array) -> Array:
+        if PROBLEM == "multilabel":
+            return special.expit(outputs)
+        if CLASSIFIES:
+            return special.softmax(outputs, axis=1)
+        values = (outputs * self.scale + self.mean).clip(self.low, self.high)
+        if METRIC == "rmsle":
+            values = np.expm1(values)
+        return values[:, 0] if TARGETS == 1 else values
+
+
+def target_columns(y: Array) -> list[Array]:
+    """Return the target as columns of numbers that can be averaged."""
+    if PROBLEM == "multiclass":
+        return [(y == label).astype(float) for label in np.argsort(-np.bincount(y))[:10]]  # the commonest classes
+    return [y.astype(float)]

@@ -1,0 +1,31 @@
+"""Facts about the task. In a node, each has the value of the `Profile` field with the same name in lower case.
+
+The values here only let the parts be imported. They describe a small regression with columns of every type.
+"""
+
+PROBLEM = "regression"
+METRIC = "rmse"
+QUANTILE: float | None = None
+CLASSIFIES = False
+ABSOLUTE = False
+POSITIVE_TARGET = False
+FORWARD_IN_TIME = False
+GROUPED = False
+WEIGHTED = False
+MIXED = False
+TARGETS = 1
+OUTPUTS = 1
+ROWS = 1000
+TEST_ROWS = 1000
+COLUMNS = 10
+TIMES = 1
+TEXTS = 1
+GPUS = 0
+FOLDS = 5
+SECONDS: float | None = None
+KEYS: tuple[str, ...] = ()
+IMAGES: tuple[str, ...] = ()
+SOUNDS: tuple[str, ...] = ()
+SOURCES: tuple[str, ...] = ()
+SOUND_RATE = 16000
+SOUND_SECONDS = 1.0

@@ -1,0 +1,131 @@
+"""The facts about a task that recipes see as `data`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pandas.api import types
+
+from dsray.core.options import Problem
+from dsray.tasks.checks import is_constant
+from dsray.tasks.metrics import ABSOLUTE_ERRORS
+from dsray.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Profile:
+    problem: Problem
+    metric: str
+    classes: int
+    targets: int
+    rows: int
+    numbers: int  # this and the next four are counts of columns
+    categories: int
+    times: int
+    texts: int
+    id_like: int  # whole numbers that repeat, and so may be codes
+    forward_in_time: bool
+    grouped: bool
+    skewed_target: bool  # never negative, and with a long upper tail
+    positive_target: bool
+    weighted: bool
+    flat: bool  # no column varies, but for media
+    gpus: int  # that the run can use
+    keys: tuple[str, ...]  # columns that only serve to join side tables
+    images: tuple[str, ...]  # this and the next name the columns of files
+    sounds: tuple[str, ...]
+    sources: tuple[str, ...]  # the columns of text or, for a target that is a text, all of the table's own
+    image_side: int  # in pixels, of a typical image
+    sound_seconds: float  # which few sounds exceed
+    sound_rate: int
+    test_rows: int
+    folds: int
+    seconds: float | None  # the run's time limit
+    text_length: int  # characters in a row's texts together, which few rows exceed
+    target_length: int  # likewise, for a target that is a text
+
+    @property
+    def media(self) -> tuple[str, ...]:
+        return self.images + self.sounds
+
+    @property
+    def tabular(self) -> bool:
+        """Whether a model of the table's own columns has something to read, and numbers or classes to predict."""
+        return self.problem != "text" and self.columns > 0 and not (self.media and self.flat)
+
+    @property
+    def mixed(self) -> bool:
+        """Whether there are numbers, categories or times to go with any media or texts."""
+        return self.tabular and self.columns > self.texts
+
+    @property
+    def files(self) -> int:
+        return (self.rows + self.test_rows) * len(self.media)
+
+    @property
+    def constant(self) -> bool:
+        return self.flat and not self.media and self.problem != "text"
+
+    @property
+    def classifies(self) -> bool:
+        """Ratings are fitted as values."""
+        return self.problem in ("binary", "multiclass", "multilabel")
+
+    @property
+    def absolute(self) -> bool:
+        """Whether the metric counts errors unsquared."""
+        return self.metric.partition("@")[0] in ABSOLUTE_ERRORS
+
+    @property
+    def quantile(self) -> float | None:
+        """The quantile to predict, if the metric is a pinball loss."""
+        return float(self.metric.removeprefix("pinball@")) if self.metric.startswith("pinball@") else None
+
+    @property
+    def columns(self) -> int:
+        return self.numbers + self.categories + self.times + self.texts
+
+    @property
+    def outputs(self) -> int:
+        """How many values a model has to fit for each row and target."""
+        return self.classes if self.problem == "multiclass" else 1
+
+
+def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profile:
+    train, writes, media = task.features, task.spec.problem == "text", task.spec.media
+    labels = np.zeros(1) if writes else task.labels
+    wordy = [name for name, kind in train.dtypes.items() if types.is_string_dtype(kind)]
+    texts, sizes = [train[name].head(2000).str.len() for name in wordy], task.spec.media_sizes
+    numbers = train.select_dtypes("number").head(20_000)
+    distinct = numbers.nunique()
+    centred = (labels - labels.mean(axis=0)) / (labels.std(axis=0) + 1e-300)
+    return Profile(
+        problem=task.dataset.problem,
+        metric=task.dataset.metric,
+        classes=task.dataset.classes,
+        targets=task.dataset.targets,
+        rows=len(train),
+        numbers=numbers.shape[1],
+        categories=train.select_dtypes("category").shape[1],
+        times=sum(map(types.is_datetime64_any_dtype, train.dtypes)),
+        texts=len(texts),
+        id_like=int(((numbers.fillna(0) % 1 == 0).all() & (distinct > 2) & (distinct <= len(numbers) / 4)).sum()),
+        forward_in_time=task.dataset.splitter.times is not None,
+        grouped=task.dataset.splitter.groups is not None,
+        skewed_target=task.dataset.problem == "regression" and bool(labels.min() >= 0 and (centred**3).mean() > 0.5),
+        positive_target=bool(labels.min() > 0),
+        weighted=task.weights is not None,
+        gpus=gpus,
+        flat=is_constant(train),
+        keys=tuple(column.name for column in task.spec.columns if column.kind == "key"),
+        images=tuple(name for name in media if media[name] == "image"),
+        sounds=tuple(name for name in media if media[name] == "audio"),
+        sources=tuple(train if writes else wordy),
+        image_side=round((sizes.width * sizes.height) ** 0.5),
+        sound_seconds=sizes.seconds,
+        sound_rate=sizes.rate,
+        test_rows=len(task.dataset.test),
+        folds=len(task.folds),
+        seconds=seconds,
+        text_length=int(np.nanquantile(sum(texts), 0.95)) if texts else 0,
+        target_length=int(np.quantile([len(text) for text in task.labels[:2000]], 0.99)) if writes else 0,
+    )

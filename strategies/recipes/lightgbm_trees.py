@@ -1,0 +1,201 @@
+"""Gradient-boosted trees, by LightGBM."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import lightgbm as lgb
+import numpy as np
+import pandas as pd
+
+from dsray.ml import Array, Context, Predict
+from dsray.ml.changes import code_pairs, log_target, ratios, table_remedies, whole_numbers
+from dsray.ml.columns import Table
+from dsray.ml.encoders import TargetEncoder
+from dsray.ml.features import LinearStacker
+from dsray.ml.interactions import make_columns
+from dsray.ml.splits import inner_folds
+from dsray.ml.tables import fit_table
+from dsray.ml.task import ABSOLUTE, CLASSIFIES, COLUMNS, FORWARD_IN_TIME, OUTPUTS, QUANTILE, ROWS
+from dsray.recipes import Change, Profile, Recipe, Remedy, recipe
+
+MEANS = False  # add each category's out-of-fold mean target
+STACK = False  # add a linear model's out-of-fold predictions
+NATIVE_CATEGORIES = True
+EXTRA_TREES = False
+LOSS = "l2"
+BINS = 255 if COLUMNS * OUTPUTS < 200 else 31
+ROUNDS = min(3000, 12000 // OUTPUTS)
+RETRAIN = ROWS < 30000 or FORWARD_IN_TIME  # on all the rows, after early stopping
+# A leaf needs several rows beyond the quantile, or its estimate falls short of it.
+TAIL_LEAF = int(min(6 / min(QUANTILE, 1 - QUANTILE), ROWS / 15, 200)) if QUANTILE else 0
+MIN_LEAF = max(4 if ROWS < 500 else 8 if ROWS < 30000 else 60, TAIL_LEAF)
+LEAVES = 15 if (100000 if STACK else 8000) > ROWS else 47
+SPACE = {
+    "learning_rate": {"low": 0.015, "high": 0.25, "log": True, "default": 0.05 if ROWS * OUTPUTS < 30000 else 0.1},
+    "num_leaves": {"low": 4, "high": 255, "log": True, "default": LEAVES},
+    "min_leaf": {"low": 2, "high": 200, "log": True, "default": MIN_LEAF},
+    "colsample": {"low": 0.15, "high": 1.0, "default": 0.6 if COLUMNS <= 20 or FORWARD_IN_TIME else 0.3},
+    "l2": {"low": 0.01, "high": 100.0, "log": True, "default": 2.0},
+}
+
+
+@recipe
+def lightgbm(data: Profile) -> Recipe:
+    fewer, coarse = "Take fewer and larger steps, to finish in time.", "Use coarse bins and small trees."
+    return Recipe(
+        "LightGBM",
+        "Boosted trees on the columns as they are, with early stopping.",
+        when=data.tabular,
+        gain=3 if data.outputs < 10 else 1.5,
+        seconds=0.15 + data.rows * data.outputs * (35 + 2 * data.columns) / 1e6,
+        improvements=improvements(data),
+        remedies=[
+            Remedy(
+                "fewer rounds", fewer, {"ROUNDS": 150, "RETRAIN": False}, {"learning_rate": 0.2}, kinds=("timeout",)
+            ),
+            Remedy(
+                "less memory", coarse, {"BINS": 31, "PAIRS": 0, "STACK": False}, {"num_leaves": 15}, kinds=("memory",)
+            ),
+            *table_remedies(),
+        ],
+    )
+
+
+@recipe
+def stacked(data: Profile) -> Recipe:
+    return replace(
+        lightgbm(data),
+        name="LightGBM on a linear model",
+        plan="Boosted trees that also see target encodings and a linear model's out-of-fold predictions.",
+        settings={"IDS": data.rows > 8000, "MEANS": True, "STACK": True},
+        gain=3 if data.rows > 30000 else 1.4,
+        seconds=0.2 + data.rows * (data.outputs * (55 + 3 * data.columns) + 400 * data.texts) / 1e6,
+    )
+
+
+def improvements(data: Profile) -> list[Change]:
+    is_small = data.rows < 30000
+    absolute = "Train on absolute error, which is what the metric measures."
+    encoded = "Split on categories' counts and out-of-fold mean targets, because native splits overfit rare ones."
+    grouped = "Compare the most informative numbers with their means in the most informative categories."
+    shallow = "Use few leaves, in case the signal is nearly additive."
+    randomised = "Split at random thresholds, which smooths the model on a small table."
+    large = "Use many leaves, to catch deeper interactions."
+    huber = "Train on Huber loss, so that outliers pull less."
+    slow_rate = 0.02 if data.rows * data.outputs < 30000 else 0.05
+    has_groups = data.numbers > 0 and data.categories + data.times > 0
+    return [
+        Change("absolute loss", absolute, {"LOSS": "l1"}, slowdown=1.5, when=data.absolute),
+        Change("categories as numbers", encoded, {"MEANS": True, "NATIVE_CATEGORIES": False}, when=data.categories > 0),
+        whole_numbers(data, slowdown=1.6, MEANS=True),
+        Change("means by group", grouped, {"AGGREGATES": True}, slowdown=1.4, when=has_groups),
+        ratios(data),
+        Change("shallow trees", shallow, params={"num_leaves": 5}, when=is_small),
+        Change("random thresholds", randomised, {"EXTRA_TREES": True}, slowdown=1.3, when=is_small),
+        code_pairs(data, 5, slowdown=2.5, MEANS=True),
+        Change("large trees", large, params={"num_leaves": 127, "min_leaf": 5 if is_small else 40}, slowdown=2),
+        log_target(data),
+        Change("Huber loss", huber, {"LOSS": "huber"}, slowdown=1.2, when=not (data.classifies or data.quantile)),
+        Change("slower learning", "Take more and smaller steps.", params={"learning_rate": slow_rate}, slowdown=2),
+    ]
+
+
+def fit(X: pd.DataFrame, y: Array, context: Context) -> Predict:
+    return fit_table(train, X, y, context)
+
+
+def train(X: pd.DataFrame, y: Array, context: Context) -> Predict:
+    columns = make_columns()
+    table = columns.fit_transform(X, y, context)
+    categories = len(columns.category_names)
+
+    def matrix(table: Table) -> list[Array]:
+        return [*table.codes[:categories], table.numbers]
+
+    features = matrix(table)
+    if MEANS:
+        means = TargetEncoder()
+        features += means.fit_transform(table.codes, y, inner_folds(len(y), context))
+    if STACK:
+        linear = LinearStacker()
+        features.append(linear.fit_transform(table, y, inner_folds(len(y), context)))
+    if NATIVE_CATEGORIES:
+        # Native splits suit categories with few values. The rest are better read as numbers.
+        native = [k for k in range(categories) if 2 < table.codes[k].max() <= 200]
+    booster = boost(np.column_stack(features), y, native if NATIVE_CATEGORIES else [], context)
+
+    def predict(rows: pd.DataFrame) -> Any:
+        table = columns.transform(rows)
+        features = matrix(table)
+        if MEANS:
+            features += means.transform(table.codes)
+        if STACK:
+            features.append(linear.transform(table))
+        return booster.predict(np.column_stack(features), num_threads=context.threads)
+
+    return predict
+
+
+def boost(features: Array, y: Array, categorical: list[int], context: Context) -> lgb.Booster:
+    params: dict[str, Any] = {
+        "learning_rate": context.params["learning_rate"],
+        "num_leaves": context.params["num_leaves"],
+        "min_data_in_leaf": context.params["min_leaf"],
+        "feature_fraction_bynode" if COLUMNS * OUTPUTS < 200 else "feature_fraction": context.params["colsample"],
+        "lambda_l2": context.params["l2"],
+        "bagging_fraction": 0.8,
+        "bagging_freq": 1,
+        "extra_trees": EXTRA_TREES,
+        "min_data_per_group": 5 if ROWS < 30000 else 50,
+        "cat_l2": 2 if ROWS < 30000 else 10,
+        "max_bin": BINS,
+        "force_col_wise": True,
+        "num_threads": context.threads,
+        "seed": context.seed,
+        "verbose": -1,
+    }
+    if CLASSIFIES:
+        params |= {"objective": "binary"} if y.max() == 1 else {"objective": "multiclass", "num_class": y.max() + 1}
+    elif QUANTILE:
+        params |= {"objective": "quantile", "alpha": QUANTILE}
+    else:
+        params |= {"objective": LOSS, "metric": "l1" if ABSOLUTE else "l2"}
+        if LOSS == "huber":
+            params["alpha"] = 0.5
+
+    def dataset(rows: Array | slice, **more: Any) -> lgb.Dataset:
+        weights = None if context.weights is None else context.weights[rows]
+        return lgb.Dataset(features[rows], y[rows], weight=weights, categorical_feature=categorical, **more)
+
+    if FORWARD_IN_TIME:
+        held_out = np.arange(len(y))[::-1] < max(1, len(y) // 6 if RETRAIN else len(y) // 16)
+    else:
+        held_out = inner_folds(len(y), context, 5 if RETRAIN else 16) == 0
+    if RETRAIN:
+        # A quick trial with longer steps shows how far to go. The real model then trains on all the rows.
+        rate = params["learning_rate"]
+        params["learning_rate"] = min(rate * 3, 0.3)
+    patience = max(15, round(2.5 / params["learning_rate"]))
+    callbacks: list[Callable[..., None]] = [
+        lgb.early_stopping(patience, verbose=False, min_delta=1e-4 if CLASSIFIES else 1e-5),
+        stop_in_time(context, 0.2 if RETRAIN else 0.55),
+    ]
+    training = dataset(~held_out)
+    booster = lgb.train(params, training, ROUNDS, [dataset(held_out, reference=training)], callbacks=callbacks)
+    if RETRAIN:
+        distance = (booster.best_iteration or ROUNDS) * params["learning_rate"] * 1.3 + 0.3
+        params["learning_rate"], rounds = rate, min(round(distance / rate), ROUNDS)
+        booster = lgb.train(params, dataset(slice(None)), rounds, callbacks=[stop_in_time(context, 0.7)])
+    return booster
+
+
+def stop_in_time(context: Context, share: float) -> Callable[..., None]:
+    """Return a callback that stops training once it has used this share of the time that is left."""
+    reserve = context.seconds_left * (1 - share)
+
+    def check(state: Any) -> None:
+        if context.seconds_left < reserve:
+            raise lgb.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
+
+    return check
