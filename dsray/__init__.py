@@ -10,11 +10,11 @@ if TYPE_CHECKING:
     from dsray import qa
     from dsray.api.agent import Agent, Chat, Data, load_data
     from dsray.api.models import load_model, predict
-    from dsray.api.result import Result
     from dsray.api.solution import run_solution
-    from dsray.api.view import RunView, open_run
     from dsray.core.errors import DsrayError
     from dsray.predictor.predictor import Predictor
+    from dsray.results.result import Result
+    from dsray.results.view import RunView, open_run
 
 __all__ = [
     "Agent",
@@ -35,10 +35,10 @@ __all__ = [
 _HOMES = {
     "DsrayError": "dsray.core.errors",
     "Predictor": "dsray.predictor.predictor",
-    "Result": "dsray.api.result",
-    "RunView": "dsray.api.view",
+    "Result": "dsray.results.result",
+    "RunView": "dsray.results.view",
     "load_model": "dsray.api.models",
-    "open_run": "dsray.api.view",
+    "open_run": "dsray.results.view",
     "predict": "dsray.api.models",
     "run_solution": "dsray.api.solution",
 }

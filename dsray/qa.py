@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from dsray.api.agent import Agent
-from dsray.api.result import Result
+from dsray.results.result import Result
 
 __all__ = ["answer", "check", "learn", "reflect"]
 

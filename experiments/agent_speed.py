@@ -16,7 +16,7 @@ from statistics import median, quantiles
 import pandas as pd
 from scripted_model import Answer, Ask, Script, ScriptedModel
 
-from dsray.agent.library import Library, Seed
+from dsray.analysis.questions.library import Library, Seed
 from dsray.llm.endpoint import count_tokens
 
 _QUESTIONS, _FUNCTIONS, _TURNS, _LATENCY = 450, 40, 200, 2.0

@@ -54,7 +54,7 @@ def lengthen(real: RunFolder, long: RunFolder, count: int) -> None:
         else:
             score = Score(value=model.score.value * spread, loss=model.score.loss * spread)
             story.append(events.NodeFinished(node=number, status="complete", score=score))
-    entries = [events.Entry(time=tree.started + at, elapsed=at, event=event) for at, event in enumerate(story)]
+    entries = [events.JournalEntry(time=tree.started + at, elapsed=at, event=event) for at, event in enumerate(story)]
     long.journal.write_text("".join(f"{entry.model_dump_json()}\n" for entry in entries))
 
 

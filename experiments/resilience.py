@@ -23,10 +23,10 @@ import psutil
 from scripted_model import Ask, ScriptedModel, fenced
 from sleepers import TEST_ROWS, report, settings, write_task
 
-from dsray.cli.app import execute
-from dsray.core import offline
-from dsray.core.events import Entry
+from dsray.cli.execution import execute
+from dsray.core.events import JournalEntry
 from dsray.core.tree import Tree
+from dsray.core.utils import offline
 from dsray.journal.folder import RunFolder
 from dsray.journal.journal import JournalReader
 from dsray.sandbox.reaper import adopt_orphans
@@ -47,10 +47,10 @@ def kills(work: Path) -> dict[str, float]:
     adopt_orphans()  # so that whatever outlives a driver is found here
     os.environ |= offline.LITELLM
     dice, folder, counts = random.Random(0), RunFolder(work / "run"), Counter[str]()
-    kept: list[Entry] = []
+    kept: list[JournalEntry] = []
     with _standing_ray(work / "ray") as address, ScriptedModel(_reply) as server:
         forks = multiprocessing.get_context("forkserver")  # drivers skip the imports, which write nothing
-        forks.set_forkserver_preload(["litellm", "dsray.api.inputs", "dsray.api.search", "dsray.cli.commands"])
+        forks.set_forkserver_preload(["litellm", "dsray.runs.inputs", "dsray.runs.search", "dsray.cli.commands"])
         model = settings(model="openai/scripted", api_base=server.url, input_price=1, output_price=1, parallel_calls=3)
         first = ["run", write_task(work / "task"), "--out", folder.path, "--strategy", "aide", *model]
         first += settings(stepwise=True, folds=2, time="10h", workers=1, mlflow=False)
@@ -96,11 +96,11 @@ def _reply(ask: Ask, marks: Iterator[int] = itertools.count()) -> str:  # noqa: 
     return fenced(_CANDIDATE.format(slope=2 - 1 / (1 + next(marks))))
 
 
-def _entries(folder: RunFolder) -> list[Entry]:
+def _entries(folder: RunFolder) -> list[JournalEntry]:
     return JournalReader(folder.journal).read() if folder.journal.exists() else []
 
 
-def _inspect(folder: RunFolder, before: list[Entry], counts: Counter[str]) -> list[Entry]:
+def _inspect(folder: RunFolder, before: list[JournalEntry], counts: Counter[str]) -> list[JournalEntry]:
     tree = Tree(entries := _entries(folder))
     counts["journals_changed"] += entries[: len(before)] != before
     for node in (node for node in tree.nodes if node.works):
@@ -133,7 +133,7 @@ def _standing_ray(home: Path) -> Iterator[str]:
     os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_USAGE_STATS_ENABLED": "0"}
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback only
     os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - Ray spells it so
-    command = [sys.executable, "-m", "dsray.sandbox.head", home, home / "ray", "1", "0"]
+    command = [sys.executable, "-m", "dsray.workers.head", home, home / "ray", "1", "0"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"HOME": str(home)}) as head:
         while not (home / "address").exists() and head.poll() is None:
             time.sleep(0.1)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
-from dsray.core.events import Entry
+from dsray.core.events import JournalEntry
 from dsray.journal.journal import JournalReader
 
 TEST_ROWS = 100
@@ -59,7 +59,7 @@ class Driver:
     def __init__(self, folder: Path, *arguments: object) -> None:
         self._reader = JournalReader(folder / "journal.jsonl")
         self._reader.offset = self._reader.path.stat().st_size if self._reader.path.exists() else 0
-        self.entries: list[Entry] = []
+        self.entries: list[JournalEntry] = []
         self.process = psutil.Popen([sys.executable, "-m", "dsray", *map(str, arguments), "--quiet"])
 
     def __enter__(self) -> "Driver":
@@ -70,7 +70,7 @@ class Driver:
             self.process.terminate()
         self.process.wait()
 
-    def of(self, kind: str) -> list[Entry]:
+    def of(self, kind: str) -> list[JournalEntry]:
         self.entries += self._reader.read() if self._reader.path.exists() else []
         return [entry for entry in self.entries if entry.event.type == kind]
 

@@ -53,7 +53,7 @@ def fit(X, y, context):
 
 _TIME_PREPARING = """import pathlib, sys, time
 from dsray.core.options import TaskOptions
-from dsray.tasks.data import read_tables
+from dsray.data.sources import read_tables
 from dsray.tasks.infer import infer_task
 
 began = time.monotonic()

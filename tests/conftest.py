@@ -7,10 +7,10 @@ from hypothesis import Phase, settings
 from kept_workers import remote_for
 from support import need
 
-from dsray.core.garbage import collect_seldom
 from dsray.core.options import SandboxOptions
-from dsray.sandbox.local_ray import LocalRay
-from dsray.sandbox.remote import Remote
+from dsray.core.utils.garbage import collect_seldom
+from dsray.workers.local_ray import LocalRay
+from dsray.workers.remote import Remote
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=50, database=None, phases=[Phase.generate]
@@ -38,19 +38,19 @@ def pytest_collection_modifyitems(items):
 def shared_ray():
     """Runs in this process join this Ray, which saves starting one for each."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(Path(__file__).parent), os.pathsep)
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("helpers")), os.pathsep)
         cluster = LocalRay(SandboxOptions(workers=4, threads=1, gpus=2))
     cluster.import_ray()
     cluster.connect()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("dsray.sandbox.seats.Remote", remote_for)
+        patch.setattr("dsray.workers.slots.Remote", remote_for)
         yield cluster
     cluster.close()
 
 
 @pytest.fixture
 def own_workers(shared_ray, monkeypatch):
-    monkeypatch.setattr("dsray.sandbox.seats.Remote", Remote)
+    monkeypatch.setattr("dsray.workers.slots.Remote", Remote)
 
 
 @pytest.fixture
@@ -77,9 +77,9 @@ def browser():
 def penguin_kernels(shared_ray):
     from analysis_support import PENGUINS
 
-    from dsray.agent.tables import LoadedTables
+    from dsray.analysis.questions.tables import LoadedTables
     from dsray.core.options import TaskOptions
-    from dsray.sandbox.kernel_pool import KernelPool
+    from dsray.workers.kernel_pool import KernelPool
 
     tables = LoadedTables(PENGUINS.parent, TaskOptions(), print)
     pool = KernelPool(shared_ray, lambda: {"inputs/train.csv": PENGUINS, **tables.files()}, (), 2)
@@ -91,4 +91,4 @@ def penguin_kernels(shared_ray):
 def warm_kernels(penguin_kernels, monkeypatch):
     """Analyses of the penguins share one real pool of kernels, which saves starting an actor for each."""
     monkeypatch.setattr(penguin_kernels, "close", lambda: None)
-    monkeypatch.setattr("dsray.api.study.KernelPool", lambda *_: penguin_kernels)
+    monkeypatch.setattr("dsray.runs.analysis.KernelPool", lambda *_: penguin_kernels)

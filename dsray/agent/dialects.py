@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from dsray.agent.tools.tool import Tool
-from dsray.llm.endpoint import Said, ToolCall
+from dsray.llm.endpoint import AssistantMessage, ToolCall
 from dsray.llm.replies import read_json
 
 Dialect = Literal["both", "native", "text", "tags"]  # both: tools are sent and described, until the model picks one
@@ -26,10 +26,10 @@ _TAG = re.compile(
 
 
 @dataclass(frozen=True)
-class Move:
+class ParsedReply:
     """What a reply comes to. `said` is as the history keeps it, without any results that the model made up."""
 
-    said: Said
+    said: AssistantMessage
     calls: tuple[ToolCall, ...] = ()
     answer: str | None = None
 
@@ -38,17 +38,17 @@ class Move:
         return bool(self.said.calls)
 
 
-def read_move(said: Said, dialect: Dialect, tools: set[str]) -> Move:
+def read_move(said: AssistantMessage, dialect: Dialect, tools: set[str]) -> ParsedReply:
     if dialect == "tags":
         return _read_tags(said.text)
     if said.calls:
         if dialect != "text":
-            return Move(said, said.calls)
-        return Move(Said("\n".join([said.text, *map(as_text, said.calls)]).strip()), said.calls)
+            return ParsedReply(said, said.calls)
+        return ParsedReply(AssistantMessage("\n".join([said.text, *map(as_text, said.calls)]).strip()), said.calls)
     if dialect != "native" and tools and (move := _read_blocks(said.text, tools)):
         return move
     final = _FINAL.search(said.text)
-    return Move(said, answer=(said.text[final.end() :] if final else said.text).strip() or None)
+    return ParsedReply(said, answer=(said.text[final.end() :] if final else said.text).strip() or None)
 
 
 def as_text(call: ToolCall) -> str:
@@ -86,7 +86,7 @@ def _python(code: str) -> ToolCall:
     return ToolCall(PYTHON, json.dumps({"code": textwrap.dedent(code).strip()}))
 
 
-def _read_blocks(text: str, tools: set[str]) -> Move | None:
+def _read_blocks(text: str, tools: set[str]) -> ParsedReply | None:
     """Blocks count up to the first place where the model writes their results, or its answer."""
     calls, end = list[ToolCall](), 0
     for block in _BLOCK.finditer(text):
@@ -104,7 +104,7 @@ def _read_blocks(text: str, tools: set[str]) -> Move | None:
         end = block.end()
     if not calls and (call := _read_call(text, tools, False)):
         calls, end = [call], len(text)
-    return Move(Said(text[:end].strip()), tuple(calls)) if calls else None
+    return ParsedReply(AssistantMessage(text[:end].strip()), tuple(calls)) if calls else None
 
 
 def _read_call(body: str, tools: set[str], meant: bool) -> ToolCall | None:
@@ -116,15 +116,15 @@ def _read_call(body: str, tools: set[str], meant: bool) -> ToolCall | None:
     return ToolCall(name, arguments if isinstance(arguments, str) else json.dumps(arguments or {}))
 
 
-def _read_tags(text: str) -> Move:
+def _read_tags(text: str) -> ParsedReply:
     """Whatever follows the first code was written without seeing its result."""
     for tag in _TAG.finditer(text):
         if (kind := tag[1].lower()) == "execute":  # invented, and so is all that rests on it
-            return Move(Said(text[: tag.start()].strip() or "<Analyze></Analyze>"))
+            return ParsedReply(AssistantMessage(text[: tag.start()].strip() or "<Analyze></Analyze>"))
         if kind == "answer":
-            return Move(Said(text), answer=tag[2].strip() or None)
+            return ParsedReply(AssistantMessage(text), answer=tag[2].strip() or None)
         fenced = [block["body"] for block in _BLOCK.finditer(tag[2]) if block["body"]]
         if not (code := "\n".join(fenced) or tag[2]).strip(". \t\n"):  # an empty block, or a placeholder
             continue
-        return Move(Said(f"{text[: tag.start()]}<Code>{tag[2]}</Code>"), (_python(code),))
-    return _read_blocks(text, {PYTHON}) or Move(Said(text))
+        return ParsedReply(AssistantMessage(f"{text[: tag.start()]}<Code>{tag[2]}</Code>"), (_python(code),))
+    return _read_blocks(text, {PYTHON}) or ParsedReply(AssistantMessage(text))

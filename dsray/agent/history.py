@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from dsray.agent.dialects import Dialect, Move, arguments_of, as_text
+from dsray.agent.dialects import Dialect, ParsedReply, arguments_of, as_text
 from dsray.agent.outputs import cut_middle
 from dsray.llm.endpoint import Messages, count_tokens
 from dsray.llm.messages import with_texts
@@ -18,7 +18,7 @@ _KEPT_TURNS = 5
 @dataclass(frozen=True)
 class Turn:
     number: int
-    move: Move
+    move: ParsedReply
     results: tuple[str, ...]
 
     @property

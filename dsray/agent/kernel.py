@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dsray.core.cells import CellResult, Stamp
-from dsray.sandbox.cluster import Lost
-from dsray.sandbox.kernel_files import MOST_BYTES, MOST_FILES, list_files, remove_files, write_pieces
-from dsray.sandbox.kernel_pool import KernelPool, RemoteKernel
+from dsray.sandbox.kernels.cells import CellResult, Stamp
+from dsray.sandbox.kernels.files import MOST_BYTES, MOST_FILES, list_files, remove_files, write_pieces
 from dsray.sandbox.transfer import batches
+from dsray.workers.cluster import Lost
+from dsray.workers.kernel_pool import KernelPool, RemoteKernel
 
 _PIECE = 1 << 24
 _LOSSES = 3

@@ -7,21 +7,21 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from dsray.agent.dialects import PYTHON, Dialect, Move, arguments_of, read_move, schema_of, signature_of
+from dsray.agent.dialects import PYTHON, Dialect, ParsedReply, arguments_of, read_move, schema_of, signature_of
 from dsray.agent.history import LONGEST_TEXT, History, Turn, size_of
 from dsray.agent.notebook import Notebook
 from dsray.agent.outputs import keep_whole
-from dsray.agent.station import Station
+from dsray.agent.session import NodeSession
 from dsray.agent.tools.tool import Output, Tool, Toolbox, ToolError
 from dsray.agent.vision import describe
 from dsray.core.errors import DiskFull
-from dsray.core.seams import ModelUnavailable
-from dsray.core.strings import last_line, one_line
-from dsray.core.threads import in_background
+from dsray.core.interfaces import ModelUnavailable
+from dsray.core.utils.strings import last_line, one_line
+from dsray.core.utils.threads import in_background
 from dsray.llm.endpoint import Messages, ToolCall
-from dsray.llm.model import NoReply, ToolsRefused, Voice
-from dsray.sandbox.cluster import Closed
-from dsray.sandbox.kernel_pool import NoKernel
+from dsray.llm.model import CallSettings, NoReply, ToolsRefused
+from dsray.workers.cluster import Closed
+from dsray.workers.kernel_pool import NoKernel
 
 _MOST_CALLS = 16  # in one turn
 _WARN_AT, _STOP_AT, _RECALLED = 2, 4, 12  # the same move with the same result, among the latest turns
@@ -30,19 +30,19 @@ _FATAL = (ModelUnavailable, Closed, DiskFull, NoKernel)
 
 
 @dataclass(frozen=True)
-class Ending:
+class ConversationResult:
     answer: str | None = None
     unfinished: str = ""  # why the conversation stopped short
 
 
 @dataclass(frozen=True)
-class Brief:
+class ConversationSetup:
     """All that sets one conversation apart. `label` is unique within its node, and `context` is in tokens."""
 
     name: str
     label: str
     system: str
-    voice: Voice
+    call_settings: CallSettings
     context: int
     turns: int
     tools: Sequence[Tool] = ()
@@ -52,26 +52,29 @@ class Brief:
 
 
 # After a turn's calls, given whether any failed: an ending, or something to tell the model, or nothing.
-Judge = Callable[[bool], Ending | str | None]
+Judge = Callable[[bool], ConversationResult | str | None]
 
 
 class Conversation:
-    def __init__(self, station: Station, brief: Brief, earlier: Sequence[tuple[str, str]] = ()) -> None:
-        self.station, self.brief = station, brief
+    def __init__(self, session: NodeSession, brief: ConversationSetup, earlier: Sequence[tuple[str, str]] = ()) -> None:
+        self.session, self.brief = session, brief
         self.turn = 0
         self.calls: list[str] = []  # a line for each
         self._history = History(earlier=earlier)
         self._toolbox = Toolbox(brief.tools)
-        self._room = brief.context - (brief.voice.reply_tokens or 0)
+        self._room = brief.context - (brief.call_settings.reply_tokens or 0)
         self._recent: deque[int] = deque(maxlen=_RECALLED)
-        wanted, known = station.options.tool_calls, station.lab.model.known_to_call_tools(brief.voice.model)
+        wanted, known = (
+            session.options.tool_calls,
+            session.resources.model.known_to_call_tools(brief.call_settings.model),
+        )
         self._dialect: Dialect = brief.dialect or (wanted if wanted != "auto" else "native" if known else "both")
 
     @property
     def turns_left(self) -> int:
         return self.brief.turns - self.turn
 
-    def run(self, message: str, judge: Judge = lambda failed: None, spare: int = 0) -> Ending:
+    def run(self, message: str, judge: Judge = lambda failed: None, spare: int = 0) -> ConversationResult:
         """Until the model answers, `judge` ends it, or only `spare` turns are left. It may be called again to go on."""
         history, say = self._history, self._say
         if history.goal:
@@ -84,38 +87,46 @@ class Conversation:
             try:
                 move = self._ask()
             except NoReply as error:
-                return Ending(unfinished=f"The model gave no usable reply: {error}.")
+                return ConversationResult(unfinished=f"The model gave no usable reply: {error}.")
             results, failed = self._act(move)
             history.items.append(Turn(self.turn, move, tuple(results)))
             if move.answer is not None:
-                return Ending(move.answer)
-            if isinstance(verdict := judge(failed) if move.calls else None, Ending):
+                return ConversationResult(move.answer)
+            if isinstance(verdict := judge(failed) if move.calls else None, ConversationResult):
                 return verdict
             history.items += [verdict] if verdict else []
             if (repeats := self._repeats(move, results)) >= _STOP_AT:
-                return Ending(unfinished=f"The model repeated the same step {repeats} times, so it was stopped.")
+                return ConversationResult(
+                    unfinished=f"The model repeated the same step {repeats} times, so it was stopped."
+                )
             if repeats >= _WARN_AT or not move.calls:
                 say("repeating" if move.calls else "no_move")
-        return Ending(unfinished=f"The conversation reached its limit of {self.brief.turns} turns without an answer.")
+        return ConversationResult(
+            unfinished=f"The conversation reached its limit of {self.brief.turns} turns without an answer."
+        )
 
     def _say(self, remark: str) -> None:
-        self._history.items.append(self.station.render("remarks", remark=remark, dialect=self._dialect))
+        self._history.items.append(self.session.render("remarks", remark=remark, dialect=self._dialect))
 
-    def _ask(self) -> Move:
-        station, brief, history, dialect = self.station, self.brief, self._history, self._dialect
+    def _ask(self) -> ParsedReply:
+        session, brief, history, dialect = self.session, self.brief, self._history, self._dialect
         schemas = [schema_of(tool) for tool in brief.tools] if dialect in ("both", "native") else []
         listed = [signature_of(tool) for tool in brief.tools if tool.name != PYTHON]
         names = {tool.name for tool in brief.tools}
-        protocol = station.render("protocol", dialect=dialect, python=PYTHON in names, tools=listed)
+        protocol = session.render("protocol", dialect=dialect, python=PYTHON in names, tools=listed)
         system, room = "\n\n".join(filter(None, [brief.system, protocol])), self._room - size_of(json.dumps(schemas))
-        history.compact(room - size_of(system), station.options.summarise_after, self._summarise)
+        history.compact(room - size_of(system), session.options.summarise_after, self._summarise)
 
         def messages(scale: float) -> Messages:
             return history.messages(system, dialect, int(room - self._room * (1 - scale)))
 
-        voice = replace(brief.voice, arguments={**brief.voice.arguments, **({"tools": schemas} if schemas else {})})
+        call_settings = replace(
+            brief.call_settings, arguments={**brief.call_settings.arguments, **({"tools": schemas} if schemas else {})}
+        )
         try:
-            said = station.lab.model.talk(voice, f"{brief.label}/turn-{self.turn}", messages, station.transcript)
+            said = session.resources.model.talk(
+                call_settings, f"{brief.label}/turn-{self.turn}", messages, session.transcript
+            )
         except ToolsRefused:
             self._dialect = "text"
             return self._ask()
@@ -125,18 +136,18 @@ class Conversation:
         return move
 
     def _summarise(self, past: str) -> str:
-        station, brief = self.station, self.brief
-        prompt = station.render("summary", goal=self._history.goal, past=past)
+        session, brief = self.session, self.brief
+        prompt = session.render("summary", goal=self._history.goal, past=past)
         try:
-            summary = station.ask(brief.voice, f"{brief.label}/summary-{self.turn}", prompt, brief.context)
+            summary = session.ask(brief.call_settings, f"{brief.label}/summary-{self.turn}", prompt, brief.context)
         except NoReply:
             return past
-        station.note(brief.name, "summarise", "The earlier turns are summarised.", summary)
+        session.note(brief.name, "summarise", "The earlier turns are summarised.", summary)
         return summary
 
-    def _act(self, move: Move) -> tuple[list[str], bool]:
+    def _act(self, move: ParsedReply) -> tuple[list[str], bool]:
         if move.native and move.said.text:
-            self.station.note(self.brief.name, "think", move.said.text, move.said.text)
+            self.session.note(self.brief.name, "think", move.said.text, move.said.text)
         apart = {
             place: in_background(self._call, call, place)
             for place, call in enumerate(move.calls)
@@ -147,7 +158,7 @@ class Conversation:
         return [text for text, _ in outcomes], any(failed for _, failed in outcomes)
 
     def _call(self, call: ToolCall, place: int) -> tuple[str, bool]:
-        station, brief, notebook = self.station, self.brief, self.brief.notebook
+        session, brief, notebook = self.session, self.brief, self.brief.notebook
         if place >= _MOST_CALLS:
             return f"Not run: one turn may have {_MOST_CALLS} calls.", True
         before, failed, key = notebook.seconds if notebook else 0.0, False, f"{brief.label}/{self.turn}.{place}"
@@ -158,19 +169,19 @@ class Conversation:
                 raise cause from None  # type: ignore[misc]
             output, failed = Output(str(error)), True
         seconds = notebook.seconds - before if notebook and call.name not in brief.side_by_side else 0.0
-        name = f"{station.node.id}-{key}".replace("/", "-")
-        shown = keep_whole(output.text, min(LONGEST_TEXT, max(500, self._room * 2 // 3)), station.workspace, name)
+        name = f"{session.node.id}-{key}".replace("/", "-")
+        shown = keep_whole(output.text, min(LONGEST_TEXT, max(500, self._room * 2 // 3)), session.workspace, name)
         given = arguments_of(call)
         asked = str(next(iter(given.values()))) if len(given) == 1 else call.arguments
         summary = f"{one_line(asked)[:90]} -> {last_line(shown)}"
         self.calls.append(f"{call.name}: {summary[:300]}")
         work = {"seconds": seconds, "worker": notebook.kernel.worker if notebook and seconds else None}
-        station.note(brief.name, call.name, summary, f"{asked}\n--->\n{shown}", failed=failed, **work)
-        if output.images and (station.options.describe_plots or not seconds):
-            shown += describe(station, brief.name, key, output.images, self._history.goal)
+        session.note(brief.name, call.name, summary, f"{asked}\n--->\n{shown}", failed=failed, **work)
+        if output.images and (session.options.describe_plots or not seconds):
+            shown += describe(session, brief.name, key, output.images, self._history.goal)
         return shown, failed
 
-    def _repeats(self, move: Move, results: list[str]) -> int:
+    def _repeats(self, move: ParsedReply, results: list[str]) -> int:
         asked = tuple((call.name, "".join(call.arguments.split())) for call in move.calls) or move.said.text
         self._recent.append(mark := hash((asked, _CELL_NUMBER.sub("", "".join(results)))))
         return self._recent.count(mark)

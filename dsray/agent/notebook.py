@@ -9,7 +9,7 @@ from typing import Any
 from dsray.agent.kernel import Kernel
 from dsray.agent.outputs import cut_middle, observe
 from dsray.agent.tools.tool import Output, Tool, ToolError, tool_from
-from dsray.core.cells import INPUTS, CellResult, Outcome
+from dsray.sandbox.kernels.cells import INPUTS, CellResult, Outcome
 
 _LONGEST_STORED = 100_000  # bytes of one text output. The whole is a file of its own.
 _KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}

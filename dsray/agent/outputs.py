@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from dsray.agent.tools.tool import Image, Output
-from dsray.core.cells import PLOTLY, RESULTS, CellResult
-from dsray.sandbox.kernel_files import write_pieces
+from dsray.sandbox.kernels.cells import PLOTLY, RESULTS, CellResult
+from dsray.sandbox.kernels.files import write_pieces
 
 FIGURES, OUTPUTS = f"{RESULTS}/figures", f"{RESULTS}/outputs"
 

@@ -5,11 +5,11 @@ import fnmatch
 import json
 from pathlib import Path
 
-from dsray.core.cells import RESULTS
-from dsray.core.files import write_durably
-from dsray.core.own_files import RECORD
+from dsray.core.utils.files import write_durably
+from dsray.core.utils.own_files import RECORD
 from dsray.journal.folder import RESERVED, RunFolder
-from dsray.sandbox.kernel_files import list_files
+from dsray.sandbox.kernels.cells import RESULTS
+from dsray.sandbox.kernels.files import list_files
 
 _MANIFEST = "published.json"
 

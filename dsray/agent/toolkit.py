@@ -19,12 +19,12 @@ from dsray.agent.tools.servers import mcp_tools
 from dsray.agent.tools.skills import Skills
 from dsray.agent.tools.tool import Output, Tool, Toolbox, tool_from
 from dsray.agent.tools.web import web_tools
-from dsray.core.agent_options import FUNCTION
+from dsray.core.code.user_code import load_named
 from dsray.core.errors import DsrayError, did_you_mean
-from dsray.core.files import write_durably
 from dsray.core.options import Options
-from dsray.core.strings import encodable
-from dsray.core.user_code import load_named
+from dsray.core.options.agents import FUNCTION
+from dsray.core.utils.files import write_durably
+from dsray.core.utils.strings import encodable
 
 BUILTIN = ("python", "notebook", "files", "fetch_url", "retrieval", "skills", "search_models")
 Wanted = Sequence[str | Callable[..., Any]]
@@ -33,7 +33,7 @@ _STORED = TypeAdapter(tuple[Output], config=ConfigDict(ser_json_bytes="base64", 
 
 
 @dataclass
-class Equipment:
+class AgentTools:
     """One agent's."""
 
     tools: list[Tool] = field(default_factory=list)
@@ -73,25 +73,25 @@ class Toolkit:
         notebook: Callable[[], Notebook],
         citations: Citations | None,
         memory: Path,
-    ) -> Equipment:
+    ) -> AgentTools:
         """`memory` is a folder for this conversation alone."""
-        kit = Equipment()
+        setup = AgentTools()
         if "python" in wanted or "notebook" in wanted:
-            kit.notebook = notebook()
-            kit.tools += kit.notebook.tools(editing="notebook" in wanted)
+            setup.notebook = notebook()
+            setup.tools += setup.notebook.tools(editing="notebook" in wanted)
         if "files" in wanted:
-            kit.tools += file_tools(workspace)
+            setup.tools += file_tools(workspace)
         if "search_models" in wanted and self.search:
-            kit.tools.append(self.search(workspace))
-        kit.sees_files = bool(kit.tools)
+            setup.tools.append(self.search(workspace))
+        setup.sees_files = bool(setup.tools)
         if "retrieval" in wanted and citations:
-            kit.tools.append(citations.tool())
+            setup.tools.append(citations.tool())
         if "skills" in wanted:
-            kit.tools, kit.skills = kit.tools + self._skills.tools(), self._skills.listing()
+            setup.tools, setup.skills = setup.tools + self._skills.tools(), self._skills.listing()
         outside = [_remembered(tool, memory) for name in dict.fromkeys(wanted) for tool in self._outside.get(name, ())]
         own = {tool.name for tool in outside}
-        kit.tools = [tool for tool in kit.tools if tool.name not in own] + outside
-        return kit
+        setup.tools = [tool for tool in setup.tools if tool.name not in own] + outside
+        return setup
 
     def close(self) -> None:
         self._servers.close()

@@ -5,10 +5,10 @@ import json
 from collections.abc import Callable
 
 from dsray.core.events import CallRecorded, Event
-from dsray.core.files import write_durably
 from dsray.core.node import Call, Node
+from dsray.core.utils.files import write_durably
 from dsray.journal.folder import RunFolder
-from dsray.llm.endpoint import Messages, Said, ToolCall
+from dsray.llm.endpoint import AssistantMessage, Messages, ToolCall
 from dsray.llm.messages import without_images
 
 
@@ -25,14 +25,16 @@ class NodeTranscript:
     def next_number(self) -> int:
         return next(self._numbers)
 
-    def replay(self, purpose: str) -> Said | None:
+    def replay(self, purpose: str) -> AssistantMessage | None:
         if not (bought := self._bought.get(purpose)):
             return None
         exchange = json.loads(self._folder.exchange(self._node, bought.pop(0)).read_bytes())
         calls = tuple(ToolCall(**call) for call in exchange.get("tool_calls", ()))
-        return Said(exchange["reply"], calls, tuple(exchange.get("reasoning", ())))
+        return AssistantMessage(exchange["reply"], calls, tuple(exchange.get("reasoning", ())))
 
-    def record(self, call: Call, messages: Messages, said: Said | None = None, error: str | None = None) -> None:
+    def record(
+        self, call: Call, messages: Messages, said: AssistantMessage | None = None, error: str | None = None
+    ) -> None:
         exchange = call.model_dump() | {
             "messages": without_images(messages),
             "reply": said and said.text,

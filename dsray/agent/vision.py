@@ -4,8 +4,8 @@ import io
 from collections.abc import Sequence
 from dataclasses import replace
 
-from dsray.agent.station import Station
-from dsray.agent.tools.pictures import picture
+from dsray.agent.session import NodeSession
+from dsray.agent.tools.images import encode_image
 from dsray.agent.tools.tool import Image, ToolError
 from dsray.llm.endpoint import Messages
 from dsray.llm.messages import image_part
@@ -14,25 +14,25 @@ from dsray.llm.model import NoReply
 _MOST_IMAGES = 4  # of one step
 
 
-def describe(station: Station, agent: str, key: str, images: Sequence[Image], goal: str) -> str:
-    prompt, said = station.render("vision", goal=goal), ""
+def describe(session: NodeSession, agent: str, key: str, images: Sequence[Image], goal: str) -> str:
+    prompt, said = session.render("vision", goal=goal), ""
     for number, image in enumerate(images[:_MOST_IMAGES], 1):
-        if station.blind:
+        if session.blind:
             return f"{said}\nImages can't be read for you here. Print the numbers that you need."
         try:
-            (fitted,) = picture(io.BytesIO(image.content), "The image").images
+            (fitted,) = encode_image(io.BytesIO(image.content), "The image").images
             parts = [{"type": "text", "text": prompt}, image_part(fitted.media_type, fitted.content)]
-            text = _ask(station, f"{key}/image-{number}", [{"role": "user", "content": parts}])
+            text = _ask(session, f"{key}/image-{number}", [{"role": "user", "content": parts}])
         except (NoReply, ToolError) as error:
-            station.blind |= isinstance(error, NoReply)
-            station.note(agent, "look", f"No image was read: {error}", str(error), failed=True)
+            session.blind |= isinstance(error, NoReply)
+            session.note(agent, "look", f"No image was read: {error}", str(error), failed=True)
             said += f"\nImage {number} could not be read. Print the numbers that you need."
         else:
-            station.note(agent, "look", text, text)
+            session.note(agent, "look", text, text)
             said += f"\nImage {number}, as a vision model sees it: {text[:1500]}"
     return said
 
 
-def _ask(station: Station, purpose: str, messages: Messages) -> str:
-    voice = replace(station.voice(station.options.vision_model or "review"), optional=True)
-    return station.lab.model.talk(voice, purpose, lambda scale: messages, station.transcript).text
+def _ask(session: NodeSession, purpose: str, messages: Messages) -> str:
+    call_settings = replace(session.call_settings(session.options.vision_model or "review"), optional=True)
+    return session.resources.model.talk(call_settings, purpose, lambda scale: messages, session.transcript).text

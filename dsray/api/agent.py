@@ -9,16 +9,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dsray.api.presets import DEFAULT_STRATEGY, read_strategy, resolve_options
-from dsray.api.result import Result
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.options import FILE_OPTIONS, Options, parse_options
+from dsray.results.result import Result
+from dsray.runs.presets import DEFAULT_STRATEGY, read_strategy, resolve_options
 
 if TYPE_CHECKING:
-    from dsray.api.inputs import Inputs
+    from dsray.data.sources import Source, Tables
+    from dsray.data.tables import Table
     from dsray.report.terminal import Terminal
-    from dsray.tasks.data import Source, Tables
-    from dsray.tasks.tables import Table
+    from dsray.runs.inputs import Inputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +61,9 @@ def load_data(
 
     The target and the metric are inferred when a run starts, unless they are given here or to the agent.
     """
-    from dsray.tasks.data import read_rows, read_tables
-    from dsray.tasks.locate import NoTable
-    from dsray.tasks.metrics import find_metric
+    from dsray.data.locate import NoTable
+    from dsray.data.sources import read_rows, read_tables
+    from dsray.metrics.catalog import find_metric
     from dsray.tasks.own_metric import is_own
     from dsray.tasks.roles import named_targets
 
@@ -135,28 +135,28 @@ class Agent:
 
     def chat(self, data: Data | Source | Sequence[Source] | None = None) -> Chat:
         """A conversation of several questions, each of which goes on from the last one's answer and notebook."""
-        if self._options.playbook != "conversation":
+        if not self._options.kind.is_chat:
             raise DsrayError(f"{self._strategy} is no conversation. Chat with agent, simple or explorer.")
         return Chat(self, data)
 
     def _run(self, data: Any, description: str | None, terminal: Terminal, began: float) -> Result:
-        from dsray.api.runs import start_run, terminal_for
+        from dsray.runs.start import start_run, terminal_for
 
         options = self._options
-        if options.playbook not in ("search", "phases"):
+        if options.kind.takes != "task":
             return self._analyse(data, description, terminal, began)
         if isinstance(data, list | tuple):
             if len(data) > 1:
                 raise DsrayError(f"{self._strategy} takes one task. Put its files in a folder, and give that.")
             data = data[0] if data else None
-        terminal = terminal_for(options.playbook, terminal)
+        terminal = terminal_for(options.kind, terminal)
         other_files = any(getattr(options, name) != Options.model_fields[name].default for name in FILE_OPTIONS)
         if isinstance(data, Data):
             hints = {"target": data.target, "metric": data.metric, **data._options}
             options = options.model_copy(update={k: hint for k, hint in hints.items() if not getattr(options, k)})
 
         def inputs() -> Inputs:
-            from dsray.api.inputs import Inputs
+            from dsray.runs.inputs import Inputs
 
             if not isinstance(data, Data):
                 return Inputs(data, description)
@@ -165,8 +165,8 @@ class Agent:
         return start_run(inputs, self._strategy, options, self._out, terminal, began)
 
     def _analyse(self, data: Any, request: str | None, terminal: Terminal, began: float) -> Result:
-        from dsray.api.analysis import question_files, start_analysis
         from dsray.report.conversation import AnalysisTerminal
+        from dsray.runs.start_analysis import question_files, start_analysis
 
         sources, options = (
             list(data) if isinstance(data, list | tuple) else [] if data is None else [data],
@@ -193,9 +193,9 @@ class Chat:
 
     def ask(self, question: str) -> Result:
         """`cost` and `duration` of the result are those of the whole chat so far."""
-        from dsray.api.runs import resume_run
         from dsray.core.events import Limits
         from dsray.report.terminal import Terminal
+        from dsray.runs.start import resume_run
 
         agent = self._agent
         if self._folder is None:

@@ -4,7 +4,7 @@ import signal
 from pathlib import Path
 
 from dsray.core.errors import DsrayError
-from dsray.core.urls import without_password
+from dsray.core.utils.urls import without_password
 from dsray.journal.folder import RunFolder
 from dsray.report.terminal import Terminal, short
 from dsray.tracking.server import free_port, serving
@@ -55,7 +55,7 @@ def _runs_in(path: Path) -> tuple[Path, list[RunFolder]]:
 
 
 def _sync(folder: RunFolder, store: str, with_view: bool) -> Pages:
-    from dsray.api.view import RunView
+    from dsray.results.view import RunView
 
     current = folder.report.exists() and folder.report.stat().st_mtime >= folder.journal.stat().st_mtime
     if not current and (run := RunView(folder.path)).state != "running":

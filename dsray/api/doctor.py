@@ -15,25 +15,25 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
+from dsray.core.code.needs import Needs
 from dsray.core.errors import DsrayError
 from dsray.core.events import Noticed, WorkersReady
-from dsray.core.extras import EXTRAS, has_extra, how_to_install
+from dsray.core.interfaces import ModelUnavailable, WorkerEvent
 from dsray.core.jobs import ScriptJob
-from dsray.core.needs import Needs
 from dsray.core.node import Call
 from dsray.core.options import Options
-from dsray.core.seams import ModelUnavailable, News
-from dsray.core.strings import last_line, one_line
-from dsray.core.urls import without_password
-from dsray.llm.endpoint import Messages, Said
-from dsray.llm.model import Model, NoReply, Voice
+from dsray.core.utils.extras import EXTRAS, has_extra, how_to_install
+from dsray.core.utils.strings import last_line, one_line
+from dsray.core.utils.urls import without_password
+from dsray.llm.endpoint import AssistantMessage, Messages
+from dsray.llm.model import CallSettings, Model, NoReply
 from dsray.report.words import count
-from dsray.sandbox.landlock import landlock_abi
-from dsray.sandbox.local_ray import open_cluster
-from dsray.sandbox.pool import RayPool
-from dsray.sandbox.shares import this_machine
+from dsray.sandbox.confinement.landlock import landlock_abi
 from dsray.tracking.check import store_fault
 from dsray.tracking.settings import sqlite_file, tracking_uri
+from dsray.workers.local_ray import open_cluster
+from dsray.workers.pool import RayPool
+from dsray.workers.shares import this_machine
 
 _GB = 10**9
 _ENOUGH_MEMORY, _ENOUGH_DISK = 2 * _GB, 2 * _GB
@@ -145,14 +145,14 @@ def _mlflow(runs: Path) -> Check:
 def _workers(options: Options) -> Iterator[Check]:
     """It starts or joins a Ray, and has a worker run a job."""
     name, began = "Cluster" if options.address not in (None, "local") else "Ray", time.monotonic()
-    news: list[News] = []
+    event: list[WorkerEvent] = []
     job = ScriptJob(name="doctor", code="import numpy", needs=Needs(), time_limit=_WORKER_PATIENCE, most_bytes=1)
     try:
         with (
             contextlib.closing(open_cluster(options)) as cluster,
             contextlib.closing(RayPool(cluster, None, ())) as pool,
         ):
-            pool.listen(news.append)
+            pool.listen(event.append)
             failure = pool.submit(job, 0).result(_WORKER_PATIENCE).failure
     except DsrayError as error:
         yield _failed(name, error)
@@ -160,7 +160,7 @@ def _workers(options: Options) -> Iterator[Check]:
     except TimeoutError:
         yield Check(name, "fail", f"no worker ran a job in {_WORKER_PATIENCE} s", "See that a machine has a free core.")
         return
-    ready = [item for item in news if isinstance(item, WorkersReady)][-1]
+    ready = [item for item in event if isinstance(item, WorkersReady)][-1]
     if failure:
         yield Check(name, "fail", f"a job failed: {failure[1].strip()[-300:]}", "Install dsray in a new environment.")
     else:
@@ -168,7 +168,7 @@ def _workers(options: Options) -> Iterator[Check]:
         pool_size += f", {ready.gpu_workers} with a GPU" * bool(ready.gpu_workers)
         job_kind = "A confined" if ready.confined else "An unconfined"
         yield Check(name, "ok", f"{pool_size}. {job_kind} job ran after {time.monotonic() - began:.0f} s")
-    yield from (Check(name, "warn", item.message) for item in news if isinstance(item, Noticed))
+    yield from (Check(name, "warn", item.message) for item in event if isinstance(item, Noticed))
 
 
 def _model(options: Options) -> Iterator[Check]:
@@ -176,8 +176,10 @@ def _model(options: Options) -> Iterator[Check]:
     calls = _Calls()
     try:
         with contextlib.closing(Model(options, None)) as model:
-            voice = Voice("code", reply_tokens=256, retries=2)
-            model.talk(voice, "doctor", lambda _: [{"role": "user", "content": "Reply with the word: ready"}], calls)
+            call_settings = CallSettings("code", reply_tokens=256, retries=2)
+            model.talk(
+                call_settings, "doctor", lambda _: [{"role": "user", "content": "Reply with the word: ready"}], calls
+            )
     except (DsrayError, ModelUnavailable) as error:
         yield _failed("Model", error)
         return
@@ -210,5 +212,7 @@ class _Calls:
     def replay(self, purpose: str) -> None:
         return None
 
-    def record(self, call: Call, messages: Messages, said: Said | None = None, error: str | None = None) -> None:
+    def record(
+        self, call: Call, messages: Messages, said: AssistantMessage | None = None, error: str | None = None
+    ) -> None:
         self.last = call

@@ -3,10 +3,9 @@
 import contextlib
 from pathlib import Path
 
-from dsray.api.hiding import hidden_paths
 from dsray.core.errors import DsrayError
 from dsray.core.options import parse_options
-from dsray.core.strings import last_line
+from dsray.core.utils.strings import last_line
 from dsray.engine.evaluation import USUAL_JOB_LIMIT, failure_of
 from dsray.engine.tables.jobs import fit_job, rows_of, seed_of, task_files
 from dsray.journal.folder import RunFolder
@@ -15,9 +14,10 @@ from dsray.predictor.card import find_model, member_file, read_card
 from dsray.predictor.members import RETRAINED, add_retrained
 from dsray.predictor.training import Training
 from dsray.predictor.versions import versions_for
-from dsray.sandbox.local_ray import open_cluster
-from dsray.sandbox.pool import RayPool
+from dsray.runs.hidden_paths import hidden_paths
 from dsray.tasks.task import Task
+from dsray.workers.local_ray import open_cluster
+from dsray.workers.pool import RayPool
 
 
 def retrain_winner(path: Path) -> None:

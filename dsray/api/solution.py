@@ -11,26 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from dsray.api.models import check_out, write_table
+from dsray.core.code.needs import read_needs
+from dsray.core.code.space import complete_params, read_space
 from dsray.core.errors import DsrayError
-from dsray.core.jobs import with_paths
-from dsray.core.needs import read_needs
 from dsray.core.options import TaskOptions
-from dsray.core.own_files import check_output
 from dsray.core.periods import time_order
-from dsray.core.predictions import check_predictions
-from dsray.core.space import complete_params, read_space
+from dsray.core.utils.own_files import check_output
+from dsray.data.findings import Findings
+from dsray.data.media.files import MediaFile
+from dsray.data.media.store import place_media, rename_media, stored_media
 from dsray.engine.tables.jobs import fit_job, rows_of
 from dsray.journal.folder import RunFolder
 from dsray.predictor.card import LOOKUPS, find_model, read_card
 from dsray.predictor.rows import find_files, lay_out, prepare, read_lookups, read_new_rows
+from dsray.problems.dataset import with_paths
+from dsray.results.table_files import check_out, write_table
 from dsray.sandbox.context import Context
 from dsray.sandbox.embedding import embedding_fit
-from dsray.sandbox.shares import local_gpus
-from dsray.tasks.findings import Findings
-from dsray.tasks.media_files import MediaFile
-from dsray.tasks.media_store import place_media, rename_media, stored_media
 from dsray.tasks.task import Task
+from dsray.workers.shares import local_gpus
 
 
 def run_solution(file: str, fit: Callable[..., Any]) -> None:
@@ -84,9 +83,9 @@ def _train_and_predict(file: Path, fit: Callable[..., Any], run: RunFolder, rows
         predict = fit(data.train.copy(), job.labels.copy(), context)
         order = time_order(features, data.time_columns)
         predicted = predict(features.take(order).reset_index(drop=True))
-        predicted = check_predictions(predicted, len(features), *task.spec.output_sizes)[np.argsort(order)]
+        predicted = task.spec.kind.check(predicted, len(features))[np.argsort(order)]
     rule = None if card.rule is None else np.array(card.rule)
     if table:
-        write_table(lay_out(table, task.spec, predicted, rule, chances=False), out)
+        write_table(lay_out(table, task.spec, predicted, rule, probabilities=False), out)
     else:
         write_table(task.layout.fill(predicted, rule), out, is_submission=True)

@@ -12,7 +12,7 @@ from dsray.bench.plot import plot_scores
 from dsray.bench.results import Outcome, load_outcomes, save_outcomes
 from dsray.bench.summary import Summary
 from dsray.core.errors import DsrayError
-from dsray.core.files import locked, write_durably
+from dsray.core.utils.files import locked, write_durably
 from dsray.report.terminal import Terminal, short
 from dsray.tracking.benchmarks import BenchLog
 from dsray.tracking.settings import STORE, sqlite_file, tracking_uri

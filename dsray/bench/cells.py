@@ -15,9 +15,9 @@ from typing import Any
 from dsray.bench.definition import PLACEHOLDER, Cell
 from dsray.bench.results import Outcome
 from dsray.core import events
-from dsray.core.files import write_durably
-from dsray.core.strings import first_line
 from dsray.core.tree import Tree
+from dsray.core.utils.files import write_durably
+from dsray.core.utils.strings import first_line
 from dsray.journal.folder import RunFolder
 from dsray.journal.journal import JournalReader
 
@@ -126,7 +126,7 @@ def _facts_of_run(run: RunFolder) -> dict[str, Any]:
     return facts | {"cost": result["cost"] if result["cost_complete"] else None}
 
 
-def busy_share(entries: list[events.Entry]) -> float | None:
+def busy_share(entries: list[events.JournalEntry]) -> float | None:
     """Of the workers' time from the first job to the last. A job that was cancelled counts as idle time."""
     tree = Tree(entries)
     ready = [(entry.elapsed, entry.event.workers) for entry in entries if isinstance(entry.event, events.WorkersReady)]
@@ -141,5 +141,5 @@ def busy_share(entries: list[events.Entry]) -> float | None:
     return round(min(1, worked / ((ends[-1] - ready[0][0]) * ready[0][1])), 3)
 
 
-def _entries(run: RunFolder) -> list[events.Entry]:
+def _entries(run: RunFolder) -> list[events.JournalEntry]:
     return JournalReader(run.journal).read() if run.journal.exists() else []

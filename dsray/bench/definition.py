@@ -10,12 +10,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, JsonValue, ValidationError
 
-from dsray.api.presets import DEFAULT_STRATEGY, read_mapping, resolve_options, with_paths_from
 from dsray.bench.grading import Answers, find_answers
 from dsray.bench.results import cell_key
 from dsray.core.errors import DsrayError, did_you_mean
-from dsray.core.option_types import Seconds, Strict
-from dsray.tasks.locate import public_part
+from dsray.core.options.types import Seconds, Strict
+from dsray.data.locate import public_part
+from dsray.runs.presets import DEFAULT_STRATEGY, read_mapping, resolve_options, with_paths_from
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PLACEHOLDERS = ("here", "public", "target", "metric", "seconds", "seed", "submission")

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 from sklearn import metrics
 
 from dsray.core.errors import DsrayError
-from dsray.tasks.metrics import Metric, find_metric
+from dsray.metrics.catalog import Metric, find_metric
 
 
 def _share_equal(truth: pd.Series, given: pd.Series) -> float:

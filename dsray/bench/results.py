@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import Field
 
 from dsray.core.errors import DsrayError
-from dsray.core.files import write_durably
 from dsray.core.node import Record
+from dsray.core.utils.files import write_durably
 
 BENCH_FORMAT = 1
 

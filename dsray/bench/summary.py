@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, geometric_mean, stdev
 
 from dsray.bench.results import Outcome
-from dsray.core.strings import one_line
+from dsray.core.utils.strings import one_line
 
 _TINY_LOSS = 1e-12
 

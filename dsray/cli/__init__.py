@@ -4,14 +4,14 @@ import gc
 import sys
 import time
 
-from dsray.core.garbage import collect_seldom
+from dsray.core.utils.garbage import collect_seldom
 
 
 def main() -> None:
     began = time.monotonic() - time.process_time()  # the interpreter's own start counts against --time
     collect_seldom()
     try:
-        from dsray.cli.app import execute
+        from dsray.cli.execution import execute
 
         sys.exit(execute(sys.argv[1:], began))
     except KeyboardInterrupt:

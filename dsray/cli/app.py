@@ -1,7 +1,6 @@
-"""The `dsray` command's frame: shared flags, and errors as one or two lines."""
+"""The Typer app, and the flags and helpers that its commands share."""
 
 import json
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,14 +8,10 @@ from typing import Annotated, Any
 import typer
 import yaml
 
-from dsray.api.result import Result
 from dsray.core.errors import DsrayError
-from dsray.core.strings import printable
+from dsray.results.result import Result
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-# Typer has no flag whose value is optional.
-_KEEP_FILES = {f"--keep-files={word}": "--keep-files" for word in ("true", "yes", "1")}
-_KEEP_FILES |= {f"--keep-files={word}": "--no-keep-files" for word in ("false", "no", "0")}
 
 
 def flag(help: str, metavar: str) -> Any:
@@ -80,20 +75,3 @@ def conclude(work: Callable[[], Result], as_json: bool) -> None:
         stored = json.loads((result.folder / "result.json").read_bytes())
         print(json.dumps({"output": result.output} | stored | {"folder": result.folder}, default=str))
     finish(result)
-
-
-def execute(arguments: list[str], began: float) -> int:
-    """The exit status. A user's mistake gets a line or two, and no traceback."""
-    from dsray.cli import ask, commands, doctor, qa, review  # noqa: F401 - each adds its commands
-
-    arguments = [_KEEP_FILES.get(argument.lower(), argument) for argument in arguments]
-    try:
-        return int(app(arguments or ["--help"], prog_name="dsray", standalone_mode=False, obj=began) or 0)
-    except DsrayError as error:
-        message, status = str(error), 1
-    except typer.Abort:
-        return 130
-    except typer.TyperException as error:
-        message, status = f"{error.format_message()}\nSee `dsray {arguments[0]} --help`.", 2
-    print("Error:", "\n".join(map(printable, message.splitlines())), file=sys.stderr)
-    return status

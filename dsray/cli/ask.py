@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import typer
 
-from dsray.api.result import Result
 from dsray.cli.app import Address, ApiBase, Assignments, Json, MaxCost, ModelName, app, assignment, conclude, flag
 from dsray.core.errors import DsrayError
-from dsray.core.strings import printable
+from dsray.core.utils.strings import printable
+from dsray.results.result import Result
 from dsray.tracking.settings import named_store
 
 if TYPE_CHECKING:
@@ -105,9 +105,9 @@ def _follow_up(
     terminal: "AnalysisTerminal",
     began: float,
 ) -> Result:
-    from dsray.api.runs import resume_run
     from dsray.core.events import Limits
     from dsray.core.options import parse_options
+    from dsray.runs.start import resume_run
 
     limits = parse_options({"time": time, "max_cost": dollars})
     given = given if turns is None else given | {"max_turns": turns}

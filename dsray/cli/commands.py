@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from dsray.api.result import Result
 from dsray.cli.app import (
     Address,
     ApiBase,
@@ -25,7 +24,8 @@ from dsray.cli.app import (
     conclude,
     flag,
 )
-from dsray.core.strings import printable
+from dsray.core.utils.strings import printable
+from dsray.results.result import Result
 
 _DEMO_TIME = "30s"
 
@@ -119,10 +119,10 @@ def resume(
     json: Json = False,
 ) -> None:
     """Go on with a run that was stopped, killed or finished."""
-    from dsray.api.runs import resume_run
     from dsray.core.events import Limits
     from dsray.core.options import parse_options
     from dsray.report.terminal import Terminal
+    from dsray.runs.start import resume_run
 
     def go_on() -> Result:
         given = parse_options({"time": time, "max_nodes": max_nodes, "max_cost": max_cost})
@@ -148,13 +148,14 @@ def predict(
     """Predict new rows with a run's winner."""
     from dsray.api import models
     from dsray.report.terminal import Terminal
+    from dsray.results.table_files import without_formulas
 
     terminal, options = Terminal(), dict(map(assignment, set or ()))
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
         how = {"probabilities": probabilities, "side_tables": side or (), **options}
         answer = models.predict(folder, rows, out, retrain=retrain, **how)
-        answer = answer if out else models.without_formulas(answer)
+        answer = answer if out else without_formulas(answer)
     if out:
         terminal.say(f"Wrote {len(answer):,} row{'s' * (len(answer) != 1)} to {out}")
     else:

@@ -22,9 +22,9 @@ def doctor(
 ) -> None:
     """Check this machine, and if asked a model or a cluster, with each fix."""
     from dsray.api.doctor import run_checks
-    from dsray.api.presets import DEFAULT_STRATEGY, resolve_options
     from dsray.core.errors import DsrayError
     from dsray.report.terminal import Terminal
+    from dsray.runs.presets import DEFAULT_STRATEGY, resolve_options
 
     named = {"model": model, "api_base": api_base, "address": address}
     given = {name: value for name, value in named.items() if value} | dict(map(assignment, set or ()))

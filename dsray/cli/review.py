@@ -16,8 +16,8 @@ def report(
     folder: Folder, out: Annotated[Path | None, flag("By default, report.html in the run folder.", "FILE")] = None
 ) -> None:
     """Write a run's report: one page that needs no network. The run may still be going."""
-    from dsray.api.view import open_run
     from dsray.report.terminal import Terminal, short
+    from dsray.results.view import open_run
 
     Terminal().say(f"Wrote {short(open_run(folder).report(out))}")
 
@@ -52,7 +52,7 @@ def export(
     node: Annotated[int | None, flag("The node's number. By default, the winner.", "N")] = None,
 ) -> None:
     """Write any node's submission or code."""
-    from dsray.api.view import open_run
     from dsray.report.terminal import Terminal
+    from dsray.results.view import open_run
 
     Terminal().say(f"Wrote {open_run(folder).export(out, node)}")

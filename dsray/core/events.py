@@ -202,7 +202,7 @@ Event = (
 )
 
 
-class Entry(Record):
+class JournalEntry(Record):
     """One line: an event, and when it happened."""
 
     version: int = FORMAT_VERSION

@@ -2,47 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:  # actors pass these through, and start faster without the imports
     import numpy as np
-    import pandas as pd
 
-    from dsray.core.needs import Needs
+    from dsray.core.code.needs import Needs
+    from dsray.core.code.space import Param
     from dsray.core.node import FailureKind
-    from dsray.core.options import Problem
-    from dsray.core.space import Param
-    from dsray.core.splits import Splitter
-
-
-@dataclass(frozen=True)
-class Dataset:
-    """All that jobs share. It holds no label."""
-
-    train: pd.DataFrame
-    test: pd.DataFrame
-    problem: Problem
-    classes: int  # 0 for regression and text
-    targets: int  # above 1, labels and predictions have a column for each
-    metric: str
-    splitter: Splitter
-    media: tuple[str, ...] = ()  # the columns whose cells name files
-    time_columns: tuple[str, ...] = ()
-
-    @property
-    def output_sizes(self) -> tuple[Problem, int, int]:
-        return self.problem, self.classes, self.targets
-
-
-def with_paths(rows: pd.DataFrame, media: Iterable[str], folder: Path) -> pd.DataFrame:
-    """The cells of the media columns are the names of files in this folder."""
-    rows = rows.copy(deep=False)
-    for name in media:
-        rows[name] = f"{folder}/" + rows[name]
-    return rows
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

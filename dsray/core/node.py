@@ -5,10 +5,10 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from dsray.core.space import Param, Space
+from dsray.core.code.space import Param, Space
 
 Step = Literal["draft", "debug", "improve", "tune", "merge", "blend", "converse", "plan", "attempt", "check", "report"]
-TALKING = ("converse", "plan", "attempt", "check", "report")  # their operator does all the work, and they get no score
+UNSCORED_STEPS = ("converse", "plan", "attempt", "check", "report")  # agents carry these out from start to end
 Author = Literal["builtin", "model"]
 Status = Literal["pending", "complete", "partial", "failed"]
 FailureKind = Literal["error", "invalid", "timeout", "memory", "crash", "duplicate", "model"]
@@ -123,6 +123,10 @@ class Node:
     @property
     def step(self) -> Step:
         return self.request.step
+
+    @property
+    def is_scored(self) -> bool:
+        return self.step not in UNSCORED_STEPS
 
     @property
     def parent(self) -> int | None:

@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
 
-from dsray.core.agent_options import AnalysisOptions
 from dsray.core.node import Node, Record
+from dsray.core.options.agents import AnalysisOptions
 
 _SAME_ATTEMPTS = 3
 
@@ -17,7 +15,7 @@ class Stage(Record):
     files: tuple[str, ...] = ()  # that it promises
 
 
-class Finding(Record):
+class CriterionResult(Record):
     met: bool
     evidence: str
 
@@ -27,28 +25,13 @@ class Plan(Record):
 
     stages: tuple[Stage, ...] = ()
     criteria: tuple[str, ...] = ()
-    findings: tuple[Finding, ...] = ()  # one for each criterion, once they have been checked
-
-
-@dataclass(frozen=True)
-class Rules:
-    check: Literal["always", "after a failure", "never"]
-    last: Literal["report", "draft"] | None = None  # the step that follows the stages
-    patience: int | None = None  # failed stages in a row, after which the run gives up
-    stops_repeats: bool = False
-
-
-RULES = {
-    "stages": Rules("always", "report", patience=2, stops_repeats=True),
-    "phases": Rules("after a failure", "draft", patience=2),
-    "learn": Rules("after a failure"),
-    "reflect": Rules("never"),
-}
+    findings: tuple[CriterionResult, ...] = ()  # one for each criterion, once they have been checked
 
 
 class Progress:
     def __init__(self, nodes: Sequence[Node], options: AnalysisOptions) -> None:
-        self.rules, self._options = RULES[options.playbook], options
+        assert options.kind.stages is not None
+        self.rules, self._options = options.kind.stages, options
         self.plans = [node for node in nodes if node.step == "plan"]
         self.plan = Plan()
         self.attempts: defaultdict[int, list[Node]] = defaultdict(list)

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 from dsray.core import events
+from dsray.core.code.space import Space
 from dsray.core.node import Author, Call, Node, Proposal
-from dsray.core.space import Space
+from dsray.core.run_kinds import RUN_KINDS, RunKind
 
 _TINY_LOSS = 1e-12
 _LATEST, _BEST, _CHANGES = 100, 20, 40  # how many nodes of each kind a long branch is recalled by
@@ -23,7 +24,7 @@ class Tree:
     started: float
     updated: float  # the time of the last entry
 
-    def __init__(self, entries: Iterable[events.Entry] = ()) -> None:
+    def __init__(self, entries: Iterable[events.JournalEntry] = ()) -> None:
         self.nodes: list[Node] = []  # a node's id is its index
         self.branches: dict[int, list[int]] = {}
         self.dropped: dict[int, str] = {}
@@ -51,7 +52,7 @@ class Tree:
         for entry in entries:
             self.apply(entry)
 
-    def apply(self, entry: events.Entry) -> None:
+    def apply(self, entry: events.JournalEntry) -> None:
         self.elapsed, self.updated = entry.elapsed, entry.time
         match event := entry.event:
             case events.RunStarted():
@@ -161,6 +162,10 @@ class Tree:
             self._best = node.id
         if node.step != "blend" and _loss(node) < _loss(self.leader):
             self._leader = node.id
+
+    @property
+    def kind(self) -> RunKind:
+        return RUN_KINDS[self.options.get("playbook", "search")]
 
     @property
     def finished(self) -> int:

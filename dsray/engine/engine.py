@@ -3,21 +3,31 @@
 import math
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import fmean
 
 from dsray.core import events
+from dsray.core.code.needs import Needs, read_needs
+from dsray.core.code.space import InvalidCandidate, Space, complete_params, digest_of, read_space, with_defaults
 from dsray.core.errors import DiskFull
-from dsray.core.files import disk_errors_named, write_durably
-from dsray.core.needs import Needs, read_needs
-from dsray.core.node import TALKING, Author, Failure, Node, Request
-from dsray.core.seams import Candidate, ModelUnavailable, News, Operator, Policy, Reviewer, Room, Talker, Workers
-from dsray.core.space import InvalidCandidate, Space, complete_params, digest_of, read_space
-from dsray.core.threads import in_background
-from dsray.engine.evaluation import Ending, Evaluation
+from dsray.core.interfaces import (
+    Candidate,
+    Capacity,
+    ModelUnavailable,
+    Policy,
+    Proposer,
+    Reviewer,
+    WorkerEvent,
+    Workers,
+)
+from dsray.core.node import Author, Failure, Node, Request
+from dsray.core.tree import Tree
+from dsray.core.utils.files import disk_errors_named, write_durably
+from dsray.core.utils.threads import in_background
+from dsray.engine.evaluation import Closing, Evaluation
 from dsray.engine.run import Run
 
 _TICK = 0.1
@@ -25,18 +35,20 @@ _SPARE_JOBS = 1  # queued beyond the workers, so that none waits for the driver
 
 
 @dataclass(frozen=True)
-class Crew:
+class Components:
     policy: Policy
-    operators: Mapping[Author, Operator]
+    operators: Mapping[Author, Proposer]
     reviewer: Reviewer | None = None
     needs_model: bool = False  # and so can't go on without it
-    talker: Talker | None = None  # it carries out every node of an analysis or a staged run
+    publish: Callable[[Node, Tree], None] = lambda node, tree: None  # called once an unscored node has ended
 
 
 class Engine:
-    def __init__(self, run: Run, crew: Crew, evaluation: Ending, sandbox: Workers, stop: threading.Event) -> None:
+    def __init__(
+        self, run: Run, components: Components, evaluation: Closing, sandbox: Workers, stop: threading.Event
+    ) -> None:
         self._run = run
-        self._crew = crew
+        self._components = components
         self._evaluation = evaluation
         self._sandbox = sandbox
         self._stop = stop
@@ -51,7 +63,7 @@ class Engine:
         reason: events.StopReason = "error"
         try:
             with disk_errors_named():
-                self._run.folder.set_room_aside()
+                self._run.folder.reserve_disk_space()
                 ended = self._search()
                 self._writing.clear()
                 self._evaluation.close(self._wait_unless_stopped)
@@ -61,7 +73,7 @@ class Engine:
             raise
         finally:
             self._writing.clear()
-            self._run.folder.use_room()
+            self._run.folder.release_disk_space()
             self._evaluation.cancel()  # unfinished nodes stay pending in the journal, for a resume
             self._stop_for(reason)
 
@@ -79,7 +91,7 @@ class Engine:
             self._run.record(stopped)
 
     def _search(self) -> events.StopReason:
-        self._sandbox.listen(lambda news: self._run.inbox.post(partial(self._hear, news)))
+        self._sandbox.listen(lambda event: self._run.inbox.post(partial(self._hear, event)))
         changed = True
         while not self._stop.is_set():
             if self._evaluation.search_seconds_left <= 0:
@@ -91,10 +103,10 @@ class Engine:
             changed = self._wait()
         return "interrupted"
 
-    def _hear(self, news: News) -> None:
-        if isinstance(news, Exception):
-            raise news
-        self._run.record(news)
+    def _hear(self, event: WorkerEvent) -> None:
+        if isinstance(event, Exception):
+            raise event
+        self._run.record(event)
 
     def _wait(self) -> bool:
         self._run.watcher.on_tick(self._run.tree, self._run.elapsed)
@@ -111,47 +123,47 @@ class Engine:
     def _start_nodes(self) -> events.StopReason | None:
         """Start nodes until the workers have enough to do. If none can be started, say why."""
         run, tree = self._run, self._run.tree
-        if tree.model_stop and (self._crew.needs_model or tree.model_stop.reason == "max_cost"):
+        if tree.model_stop and (self._components.needs_model or tree.model_stop.reason == "max_cost"):
             return tree.model_stop.reason
         if self._in_flight and not run.options.asynchronous:
             return None
-        while (room := self._room()).for_builtin or room.for_model:
-            if room.nodes_left is not None and room.nodes_left <= 0:
+        while (capacity := self._capacity()).for_builtin or capacity.for_model:
+            if capacity.nodes_left is not None and capacity.nodes_left <= 0:
                 return "max_nodes"
             if self._dormant:
                 self._start(tree.nodes[self._dormant.pop(0)])
                 continue
-            match decision := self._crew.policy.decide(tree, room):
+            match decision := self._components.policy.decide(tree, capacity):
                 case Request():
                     run.record(events.NodeRequested(node=len(tree.nodes), request=decision))
                     self._start(tree.nodes[-1])
                 case events.BranchDropped():
                     run.record(decision)
-                case "done" if self._crew.talker:
+                case "done":
                     return "done"
-                case _ if not room.busy and self._lacks_only_time(room):
+                case _ if not capacity.busy and self._lacks_only_time(capacity):
                     self._evaluation.wind_down()
                     return "time"
                 case _:
                     return "exhausted"
         return None
 
-    def _lacks_only_time(self, room: Room) -> bool:
-        unhurried = replace(room, fold_seconds=math.inf, gpu_fold_seconds=math.inf)
-        return room != unhurried and isinstance(self._crew.policy.decide(self._run.tree, unhurried), Request)
+    def _lacks_only_time(self, capacity: Capacity) -> bool:
+        unhurried = replace(capacity, fold_seconds=math.inf, gpu_fold_seconds=math.inf)
+        return capacity != unhurried and isinstance(self._components.policy.decide(self._run.tree, unhurried), Request)
 
-    def _room(self) -> Room:
+    def _capacity(self) -> Capacity:
         tree, sandbox, in_flight = self._run.tree, self._sandbox, self._in_flight
         workers = sandbox.workers() + sandbox.workers(gpu=True) * sandbox.on_gpu(True)
         by_model = {node for node in in_flight if tree.nodes[node].request.author == "model"}
-        wanted = self._proposals_wanted() if "model" in self._crew.operators or self._crew.talker else 0
+        wanted = self._proposals_wanted() if "model" in self._components.operators else 0
         kept = len(in_flight) + self._evaluation.needs_last_node(len(in_flight))
         loads = Counter(sandbox.on_gpu(job.needs.gpu) for job in self._evaluation.jobs.values())
         writing = len(self._writing - by_model)  # which could turn out to be of either kind
         busy = [
             gpu for gpu in (False, True) if writing + loads[sandbox.on_gpu(gpu)] >= sandbox.workers(gpu) + _SPARE_JOBS
         ]
-        return Room(
+        return Capacity(
             nodes_left=None if tree.limits.nodes is None else tree.limits.nodes - tree.finished - kept,
             for_builtin=len(busy) < 2,
             for_model=len(self._writing & by_model) < wanted and len(by_model) < wanted + workers,
@@ -163,8 +175,9 @@ class Engine:
     def _proposals_wanted(self) -> int:
         """As many as the workers could evaluate in the time that the model takes to write one."""
         most = self._run.options.parallel_calls
-        recent = [node for node in self._run.tree.nodes[-50:] if node.calls and node.status != "pending"]
-        if not recent or self._crew.talker:
+        finished = (node for node in self._run.tree.nodes[-50:] if node.status != "pending")
+        recent = [node for node in finished if node.calls and node.is_scored]
+        if not recent:
             return most
         writing = fmean(sum(call.seconds or 0 for call in node.calls.values()) for node in recent)
         evaluating = max(0.01, fmean(node.seconds for node in recent))
@@ -173,9 +186,9 @@ class Engine:
     def _start(self, node: Node) -> None:
         if node.request.author == "model":
             self._unreviewed.add(node.id)
-        if node.proposal and node.step not in TALKING:  # one that talks is done again, from its journalled replies
+        if node.proposal and node.is_scored:  # an unscored one is done again, from its journalled replies
             self._advance(node.id, _read_literals(self._run.folder.read_code(node.id))[2])
-        elif operator := self._crew.talker or self._crew.operators.get(node.request.author):
+        elif operator := self._components.operators.get(node.request.author):
             self._writing.add(node.id)
             written = in_background(operator.propose, node, self._run.tree)
             self._run.inbox.when_done(written, partial(self._on_written, node.id))
@@ -187,7 +200,7 @@ class Engine:
             return
         self._writing.remove(node)
         try:
-            accept = self._conclude if self._run.tree.nodes[node].step in TALKING else self._accept
+            accept = self._accept if self._run.tree.nodes[node].is_scored else self._conclude
             accept(self._run.tree.nodes[node], written.result())
         except ModelUnavailable as error:
             self._stop_model(error)
@@ -199,8 +212,7 @@ class Engine:
         run.record(events.NodeProposed(node=node.id, proposal=candidate.proposal))
         ending = {"status": status, "failure": candidate.failure, "verdict": candidate.unfinished}
         run.record(events.NodeFinished.model_validate({"node": node.id, **ending}))
-        assert self._crew.talker is not None
-        self._crew.talker.concluded(run.tree.nodes[node.id], run.tree)
+        self._components.publish(run.tree.nodes[node.id], run.tree)
 
     def _advance(self, node: int, failure: Failure | None) -> None:
         assert isinstance(self._evaluation, Evaluation)
@@ -211,13 +223,14 @@ class Engine:
 
     def _accept(self, node: Node, candidate: Candidate) -> None:
         run, given = self._run, candidate.proposal
-        write_durably(run.folder.code(node.id), candidate.code)
         space, needs, fault = _read_literals(candidate.code)
         failure = candidate.failure or fault
         # A value carries over unless the new code changes its range or default.
         kept = {name: value for name, value in given.params.items() if given.space.get(name) in (None, space.get(name))}
         params = complete_params(space, kept)
-        digest = digest_of(candidate.code, params)
+        code = with_defaults(candidate.code, params) if space else candidate.code  # so that it shows its own values
+        write_durably(run.folder.code(node.id), code)
+        space, digest = read_space(code) if space else space, digest_of(code, params)
         if node.request.author == "model" and not candidate.failure and digest in run.tree.digests:
             message = f"the same code as node {run.tree.digests[digest]}, so it was not run again"
             failure = Failure(kind="duplicate", message=message)
@@ -226,7 +239,7 @@ class Engine:
         self._advance(node.id, failure)
 
     def _start_reviews(self) -> None:
-        tree, reviewer = self._run.tree, self._crew.reviewer
+        tree, reviewer = self._run.tree, self._components.reviewer
         if reviewer is None or tree.model_stop:
             return
         for node in [node for node in self._unreviewed if tree.nodes[node].status != "pending"]:

@@ -8,9 +8,9 @@ from concurrent.futures import Future
 from typing import Any
 
 from dsray.core.events import NodeFinished
+from dsray.core.interfaces import Sandbox
 from dsray.core.jobs import Job, JobResult
 from dsray.core.node import Failure, Node
-from dsray.core.seams import Sandbox
 from dsray.engine.run import Run
 
 _CLOSING_SECONDS = 1.0  # the last files, the report, MLflow's last lines, and stopping Ray
@@ -18,7 +18,7 @@ _REPORT_SECONDS = 0.0015  # more for each node
 USUAL_JOB_LIMIT = 3600.0
 
 
-class Ending:
+class Closing:
     """What decides when and how a run closes. An analysis, which scores nothing, needs no more than this."""
 
     def __init__(self, run: Run) -> None:
@@ -51,7 +51,7 @@ class Ending:
         """Work that follows the search. `wait` handles results for a moment, and is false once the user has stopped."""
 
 
-class Evaluation(Ending, ABC):
+class Evaluation(Closing, ABC):
     def __init__(self, run: Run, sandbox: Sandbox) -> None:
         super().__init__(run)
         self._sandbox = sandbox

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dsray.core.events import FORMAT_VERSION
-from dsray.core.files import write_durably
 from dsray.core.tree import Tree
+from dsray.core.utils.files import write_durably
 from dsray.engine.run import Run
 from dsray.journal.history import score_of
 

@@ -4,9 +4,9 @@ import math
 import threading
 import time
 
-from dsray.core.events import Entry, Event, RunResumed
+from dsray.core.events import Event, JournalEntry, RunResumed
+from dsray.core.interfaces import Watcher
 from dsray.core.options import Options
-from dsray.core.seams import Watcher
 from dsray.engine.inbox import Inbox
 from dsray.journal.folder import RunFolder
 from dsray.journal.journal import Journal
@@ -30,7 +30,7 @@ class Run:
         with self._writing:
             if self.tree.stop and not isinstance(event, RunResumed):
                 return  # a call that outlived the run keeps the charge that it was sent with
-            entry = Entry(time=time.time(), elapsed=round(self.elapsed, 3), event=event)
+            entry = JournalEntry(time=time.time(), elapsed=round(self.elapsed, 3), event=event)
             self._journal.append(entry)
             self.tree.apply(entry)
             self.watcher.on_entry(entry, self.tree)

@@ -6,15 +6,15 @@ from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 
+from dsray.core.code.needs import read_needs
+from dsray.core.code.space import InvalidCandidate
+from dsray.core.code.user_code import load_named
 from dsray.core.events import FoldScored, NodeFinished
-from dsray.core.files import write_durably
+from dsray.core.interfaces import Sandbox
 from dsray.core.jobs import JobResult, ScriptJob
-from dsray.core.needs import read_needs
 from dsray.core.node import Failure, Node, Score
-from dsray.core.seams import Sandbox
-from dsray.core.space import InvalidCandidate
-from dsray.core.threads import in_background
-from dsray.core.user_code import load_named
+from dsray.core.utils.files import write_durably
+from dsray.core.utils.threads import in_background
 from dsray.engine.evaluation import Evaluation, failure_of, work_of
 from dsray.engine.run import Run
 from dsray.tasks.scripts import ScriptTask

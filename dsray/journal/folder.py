@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dsray.core.files import read_texts, write_durably
 from dsray.core.node import Node
-from dsray.core.own_files import OwnFiles
+from dsray.core.utils.files import read_texts, write_durably
+from dsray.core.utils.own_files import OwnFiles
 from dsray.journal.migrations import upgraded_prompt
 
 # What a run may write at the top of its folder.
@@ -121,11 +121,11 @@ class RunFolder:
     def mlflow_log(self) -> Path:
         return self.path / "mlflow.log"
 
-    def set_room_aside(self) -> None:
+    def reserve_disk_space(self) -> None:
         """Enough to end the journal and write the result when the disk has filled."""
         (self.path / _RESERVE).write_bytes(os.urandom(1 << 19))
 
-    def use_room(self) -> None:
+    def release_disk_space(self) -> None:
         (self.path / _RESERVE).unlink(missing_ok=True)
 
     def node(self, node: int) -> Path:

@@ -21,7 +21,7 @@ class JobSpan(NamedTuple):
     stage: str
 
 
-class Advance(NamedTuple):
+class Improvement(NamedTuple):
     """A new best score, and what had been spent by then."""
 
     node: int
@@ -37,13 +37,13 @@ class History:
         self.finished: dict[int, float] = {}
         self.dropped: dict[int, float] = {}  # by branch
         self.jobs: list[JobSpan] = []
-        self.advances: list[Advance] = []
+        self.advances: list[Improvement] = []
         self.acts: defaultdict[int, list[events.Acted]] = defaultdict(list)  # by node
         self.notices: Counter[str] = Counter()
         self.pool: events.WorkersReady | None = None  # at its largest
         self.resumes = 0
 
-    def apply(self, entry: events.Entry) -> None:
+    def apply(self, entry: events.JournalEntry) -> None:
         self.tree.apply(entry)
         match event := entry.event:
             case events.RunResumed():
@@ -78,7 +78,7 @@ class History:
         if isinstance(event, events.NodeFinished):
             self.finished[event.node] = at
             if self.tree.best and self.tree.best.id == event.node:
-                self.advances.append(Advance(event.node, at, self.tree.cost, self.tree.seconds))
+                self.advances.append(Improvement(event.node, at, self.tree.cost, self.tree.seconds))
 
 
 def is_in_use(folder: RunFolder) -> bool:

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from dsray.core.errors import DsrayError
-from dsray.core.events import FORMAT_VERSION, Entry
+from dsray.core.events import FORMAT_VERSION, JournalEntry
 from dsray.core.tree import Tree
 from dsray.journal.migrations import upgraded
 
@@ -23,10 +23,10 @@ class JournalReader:
         self.offset = 0
         self._lines = 0
 
-    def read(self) -> list[Entry]:
+    def read(self) -> list[JournalEntry]:
         return list(self.stream())
 
-    def stream(self) -> Iterator[Entry]:
+    def stream(self) -> Iterator[JournalEntry]:
         with self.path.open("rb") as file:
             file.seek(self.offset)
             for line in file:
@@ -37,9 +37,9 @@ class JournalReader:
                 self.offset += len(line)
                 yield entry
 
-    def _parse(self, line: bytes) -> Entry:
+    def _parse(self, line: bytes) -> JournalEntry:
         with contextlib.suppress(ValidationError):
-            if (entry := Entry.model_validate_json(line)).version <= FORMAT_VERSION:
+            if (entry := JournalEntry.model_validate_json(line)).version <= FORMAT_VERSION:
                 return entry
         try:
             fields = json.loads(line)
@@ -48,7 +48,7 @@ class JournalReader:
                     f"{self.path.parent} has format {fields['version']}, and this dsray reads up to "
                     f"{FORMAT_VERSION}. Upgrade dsray to open it."
                 )
-            return Entry.model_validate(upgraded(fields))
+            return JournalEntry.model_validate(upgraded(fields))
         except (ValidationError, ValueError, KeyError, TypeError):
             raise DsrayError(
                 f"Line {self._lines} of {self.path} is damaged. "
@@ -74,7 +74,7 @@ class Journal:
         self._file.truncate(reader.offset)
         self.length = reader.offset
 
-    def append(self, entry: Entry) -> None:
+    def append(self, entry: JournalEntry) -> None:
         """Whole or not at all, so that a line can follow one that found the disk full."""
         line = rest = entry.model_dump_json().encode() + b"\n"
         try:

@@ -1,10 +1,11 @@
 """Reads what earlier formats of the run folder hold as today's."""
 
 import json
+import pprint
 import re
 from typing import Any
 
-from dsray.core.node import TALKING, Idea, IdeaKind
+from dsray.core.node import UNSCORED_STEPS, Idea, IdeaKind, Node
 
 
 def upgraded(line: dict[str, Any]) -> dict[str, Any]:
@@ -20,7 +21,7 @@ def _idea_of_format_1(request: dict[str, Any]) -> Idea:
     if step == "tune":
         return Idea(kind="params", params=json.loads(name), fold_seconds=seconds)
     kind: IdeaKind = "free"
-    if step in TALKING:
+    if step in UNSCORED_STEPS:
         kind = "topic"
     elif name and request["author"] == "model":
         kind = "rethink" if name == "reflect" else "trick"
@@ -34,3 +35,15 @@ def _idea_of_format_1(request: dict[str, Any]) -> Idea:
 def upgraded_prompt(template: str) -> str:
     """A prompt of format 1 takes a node's idea for a text."""
     return re.sub(r"\brequest\.idea\b(?!\.(name|kind))", "request.idea.name", template)
+
+
+def solution_of_format_1(code: str, node: Node) -> str:
+    """Return the best_solution.py that format 1 has for this node, to tell whether a user has edited it."""
+    parts, proposal = [code.rstrip()], node.proposal
+    if proposal and any(proposal.params[name] != part.start for name, part in proposal.space.items()):
+        space, params = proposal.space.items(), proposal.params
+        tuned = {name: part.model_dump(exclude_defaults=True) | {"default": params[name]} for name, part in space}
+        literal = pprint.pformat(tuned, width=110, sort_dicts=False)
+        parts.append(f"# These defaults are the values that node {node.id} was scored with.\nSPACE = {literal}")
+    call = "dsray.run_solution(__file__, fit)  # trains on all the rows, without Ray. See --help."
+    return "\n\n\n".join([*parts, f'if __name__ == "__main__":\n    import dsray\n\n    {call}\n'])

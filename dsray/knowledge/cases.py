@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from dsray.core.errors import DsrayError
-from dsray.core.files import locked, write_durably
-from dsray.knowledge.entries import Entry, labels_in
+from dsray.core.utils.files import locked, write_durably
+from dsray.knowledge.entries import KnowledgeEntry, labels_in
 
 CASE_FORMAT = 1
 _LONGEST_CASE, _MATCHED_BY = 60_000, 2000
@@ -45,7 +45,7 @@ class CaseFolder:
         except OSError as error:
             raise DsrayError(f"The case folder {path} can't be used: {error.strerror}. Check case_dir.") from None
 
-    def entries(self, without_fingerprint: str | None = None) -> Iterator[Entry]:
+    def entries(self, without_fingerprint: str | None = None) -> Iterator[KnowledgeEntry]:
         """Stored runs, and any loose .py and .md files."""
         known = self._metadata().cases
         for file in sorted([*self.path.iterdir(), *(self.path / "cases").iterdir()]):
@@ -54,9 +54,9 @@ class CaseFolder:
             with file.open(encoding="utf-8-sig", errors="replace") as opened:
                 text = opened.read(_LONGEST_CASE)
             if (case := known.get(file.name)) is None:
-                yield from [Entry(file.stem, labels_in(text), text[:_MATCHED_BY], text)] * bool(text.strip())
+                yield from [KnowledgeEntry(file.stem, labels_in(text), text[:_MATCHED_BY], text)] * bool(text.strip())
             elif case.fingerprint != without_fingerprint:
-                yield Entry(file.stem, frozenset(case.labels), case.description, text)
+                yield KnowledgeEntry(file.stem, frozenset(case.labels), case.description, text)
 
     def add(self, name: str, case: Case, text: str) -> None:
         """Adding the same name again, as a resumed run does, replaces it."""

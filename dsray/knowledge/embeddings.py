@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from dsray.core.errors import DsrayError
-from dsray.core.extras import has_extra, how_to_install
-from dsray.core.files import write_durably
+from dsray.core.utils.extras import has_extra, how_to_install
+from dsray.core.utils.files import write_durably
 
 _MODEL = "Xenova/all-MiniLM-L6-v2"
 

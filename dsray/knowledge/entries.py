@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import yaml
 
-from dsray.core.files import bundled
+from dsray.core.utils.files import bundled
 
 Similarity = Callable[[str, Sequence[str]], Sequence[float]]
 
@@ -23,16 +23,18 @@ _SIGNS = {
 
 
 @dataclass(frozen=True)
-class Entry:
+class KnowledgeEntry:
     name: str
     labels: frozenset[str]
     description: str  # what it is matched by
     content: str  # what a model is shown
 
 
-def load_tricks() -> list[Entry]:
+def load_tricks() -> list[KnowledgeEntry]:
     tricks = yaml.safe_load(bundled("knowledge/tricks.yaml").read_bytes())
-    return [Entry(t["name"], frozenset(t["kinds"]), f"{t['name']}. {t['advice']}", t["advice"]) for t in tricks]
+    return [
+        KnowledgeEntry(t["name"], frozenset(t["kinds"]), f"{t['name']}. {t['advice']}", t["advice"]) for t in tricks
+    ]
 
 
 def labels_in(text: str) -> frozenset[str]:
@@ -40,7 +42,9 @@ def labels_in(text: str) -> frozenset[str]:
     return frozenset(label for label, signs in _SIGNS.items() if re.search(signs, text, re.IGNORECASE))
 
 
-def rank(entries: Sequence[Entry], labels: frozenset[str], description: str, similarity: Similarity) -> list[Entry]:
+def rank(
+    entries: Sequence[KnowledgeEntry], labels: frozenset[str], description: str, similarity: Similarity
+) -> list[KnowledgeEntry]:
     """Best first: mostly by sharing a kind with the task, and then by likeness to its description."""
     likeness = similarity(description, [entry.description for entry in entries]) if entries else []
     scores = [

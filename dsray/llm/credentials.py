@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from dsray.core.errors import DsrayError
 from dsray.core.options import ModelOptions
-from dsray.core.urls import without_password
+from dsray.core.utils.urls import without_password
 from dsray.llm.library import litellm, shared_settings
 from dsray.llm.secrets import dotenv_group, read_dotenv, settings
 

@@ -27,7 +27,7 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
-class Said:
+class AssistantMessage:
     text: str
     calls: tuple[ToolCall, ...] = ()
     reasoning: tuple[dict[str, Any], ...] = ()  # signed blocks, which some providers want back with tools' results
@@ -35,7 +35,7 @@ class Said:
 
 @dataclass(frozen=True)
 class Reply:
-    said: Said
+    said: AssistantMessage
     cut: bool  # at the token limit
     input_tokens: int
     output_tokens: int
@@ -95,12 +95,14 @@ class Endpoint:
             drop_params=True,
             **extra,
         )
-        said, cut = Said(""), False
+        said, cut = AssistantMessage(""), False
         for choice in response.choices[:1]:
             message, cut = choice.message, choice.finish_reason == "length"
             made = message.tool_calls or ()
             calls = tuple(ToolCall(call.function.name or "", call.function.arguments or "", call.id) for call in made)
-            said = Said(message.content or "", calls, tuple(getattr(message, "thinking_blocks", None) or ()))
+            said = AssistantMessage(
+                message.content or "", calls, tuple(getattr(message, "thinking_blocks", None) or ())
+            )
         usage = getattr(response, "usage", None)
         used = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
         if self.price is None or (not any(used) and self.price.of(1, 1)):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
-from dsray.core.strings import one_line
+from dsray.core.utils.strings import one_line
 
 Kind = Literal[
     "key", "model", "quota", "unreachable", "busy", "server", "lost", "overflow", "argument", "token_name",

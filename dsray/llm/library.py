@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dsray.core import offline
+from dsray.core.utils import offline
 
 _NOISE = "Pydantic serializer warnings|Item .* on TypedDict class"
 

@@ -12,15 +12,15 @@ from typing import Any, Literal, Protocol
 from urllib.parse import urlsplit
 
 from dsray.core.errors import DsrayError
+from dsray.core.interfaces import ModelUnavailable
 from dsray.core.node import Call
 from dsray.core.options import ModelOptions
-from dsray.core.seams import ModelUnavailable
 from dsray.llm.credentials import NO_KEY, find_credentials
-from dsray.llm.endpoint import Endpoint, Messages, Reply, Said, ToolCall
+from dsray.llm.endpoint import AssistantMessage, Endpoint, Messages, Reply, ToolCall
 from dsray.llm.faults import Fault, diagnose
 from dsray.llm.library import shared_settings
 from dsray.llm.messages import estimate_tokens, with_texts
-from dsray.llm.money import Price, Purse
+from dsray.llm.money import Budget, Price
 from dsray.llm.replies import without_reasoning
 from dsray.llm.secrets import Redactor
 
@@ -51,14 +51,16 @@ class Transcript(Protocol):
 
     def next_number(self) -> int: ...
 
-    def replay(self, purpose: str) -> Said | None:
+    def replay(self, purpose: str) -> AssistantMessage | None:
         """The reply to this question, if it was paid for before the run stopped."""
 
-    def record(self, call: Call, messages: Messages, said: Said | None = None, error: str | None = None) -> None: ...
+    def record(
+        self, call: Call, messages: Messages, said: AssistantMessage | None = None, error: str | None = None
+    ) -> None: ...
 
 
 @dataclass(frozen=True)
-class Voice:
+class CallSettings:
     """Which model is asked, and how. What is left out is as the run's options say."""
 
     model: str  # a role, or a name
@@ -73,7 +75,7 @@ class Voice:
 class _Attempts:
     """The history of one question."""
 
-    voice: Voice
+    call_settings: CallSettings
     began: float = field(default_factory=time.monotonic)
     failures: int = 0
     cuts: int = 0
@@ -102,7 +104,7 @@ class Model:
         self.redact = Redactor(secret for one in endpoints.values() for secret in (one.key, _password(one.address)))
         self._options = options
         self._endpoints = {role: endpoints[name] for role, name in names.items()}
-        self._purse = Purse(dollars)
+        self._budget = Budget(dollars)
         self._places = threading.Semaphore(options.parallel_calls)
         self._in_flight: set[Future[Reply]] = set()
         self._ended = threading.Event()
@@ -111,21 +113,23 @@ class Model:
 
     def ask(self, role: Role, purpose: str, prompt: Callable[[float], Messages], transcript: Transcript) -> str:
         """The reply without its reasoning. `prompt` is given a scale, below 1 if its long parts must shrink."""
-        said = self.talk(Voice(role), purpose, prompt, transcript)
+        said = self.talk(CallSettings(role), purpose, prompt, transcript)
         return said.text or "\n".join(call.arguments for call in said.calls)  # some call tools unasked
 
-    def talk(self, voice: Voice, purpose: str, prompt: Callable[[float], Messages], transcript: Transcript) -> Said:
+    def talk(
+        self, call_settings: CallSettings, purpose: str, prompt: Callable[[float], Messages], transcript: Transcript
+    ) -> AssistantMessage:
         if (bought := transcript.replay(purpose)) is not None:
             return replace(bought, text=without_reasoning(bought.text))
-        endpoint, attempts = self._endpoints[voice.model], _Attempts(voice)
+        endpoint, attempts = self._endpoints[call_settings.model], _Attempts(call_settings)
         while True:
-            if "tools" in voice.arguments and "tools" in endpoint.refused:
+            if "tools" in call_settings.arguments and "tools" in endpoint.refused:
                 raise ToolsRefused
             self._ended.wait(self._not_before - time.monotonic())
-            wanted = voice.reply_tokens << attempts.cuts if voice.reply_tokens else endpoint.tokens
+            wanted = call_settings.reply_tokens << attempts.cuts if call_settings.reply_tokens else endpoint.tokens
             scale, tokens = endpoint.prompt_scale, min(wanted, endpoint.most_tokens)
             with self._places:
-                outcome = self._attempt(endpoint, voice, purpose, prompt(scale), tokens, transcript)
+                outcome = self._attempt(endpoint, call_settings, purpose, prompt(scale), tokens, transcript)
             if isinstance(outcome, Fault):
                 self._recover(endpoint, outcome, scale, tokens, attempts)
             elif _is_whole(outcome):
@@ -148,12 +152,18 @@ class Model:
         self._restore_settings()
 
     def _attempt(
-        self, endpoint: Endpoint, voice: Voice, purpose: str, messages: Messages, tokens: int, transcript: Transcript
+        self,
+        endpoint: Endpoint,
+        call_settings: CallSettings,
+        purpose: str,
+        messages: Messages,
+        tokens: int,
+        transcript: Transcript,
     ) -> Reply | Fault:
         messages = with_texts(messages, self.redact)
         price = endpoint.price or Price(0, 0)
-        input_tokens = estimate_tokens([messages, voice.arguments.get("tools")])
-        tokens = self._purse.reserve(price, input_tokens, tokens)
+        input_tokens = estimate_tokens([messages, call_settings.arguments.get("tools")])
+        tokens = self._budget.reserve(price, input_tokens, tokens)
         reserved, charged = price.of(input_tokens, tokens), 0.0
         try:
             if self._ended.is_set():
@@ -167,7 +177,7 @@ class Model:
             )
             transcript.record(call, messages)
             started, charged = time.monotonic(), reserved
-            outcome = self._send(endpoint, voice, messages, tokens)
+            outcome = self._send(endpoint, call_settings, messages, tokens)
             facts: dict[str, object] = {"seconds": time.monotonic() - started}
             if isinstance(outcome, Reply):
                 guess = price.of(input_tokens, tokens if outcome.cut else estimate_tokens(asdict(outcome.said)))
@@ -182,10 +192,10 @@ class Model:
                 transcript.record(call.model_copy(update=facts), messages, error=outcome.message)
             return outcome
         finally:
-            self._purse.settle(reserved, charged)
+            self._budget.settle(reserved, charged)
 
-    def _send(self, endpoint: Endpoint, voice: Voice, messages: Messages, tokens: int) -> Reply | Fault:
-        arguments = {"temperature": self._options.temperature, **voice.arguments}
+    def _send(self, endpoint: Endpoint, call_settings: CallSettings, messages: Messages, tokens: int) -> Reply | Fault:
+        arguments = {"temperature": self._options.temperature, **call_settings.arguments}
         sent = [name for name, value in arguments.items() if name not in endpoint.refused and value is not None]
         self._in_flight.add(call := endpoint.send(messages, tokens, {name: arguments[name] for name in sent}))
         try:
@@ -205,7 +215,9 @@ class Model:
     def _recover(self, endpoint: Endpoint, fault: Fault, scale: float, tokens: int, attempts: _Attempts) -> None:
         """Return if another attempt is worth making. `scale` and `tokens` are what the failed one used."""
         attempts.failures += 1
-        if attempts.voice.optional and (fault.kind in (*_ADVICE, "refused", "overflow") or attempts.failures > 3):
+        if attempts.call_settings.optional and (
+            fault.kind in (*_ADVICE, "refused", "overflow") or attempts.failures > 3
+        ):
             raise NoReply(f"{endpoint.name} refused the request: {fault.message}")
         if fault.kind in _ADVICE:
             advice = _NO_KEY_ADVICE if fault.kind == "key" and endpoint.key == NO_KEY else _ADVICE[fault.kind]
@@ -229,10 +241,10 @@ class Model:
             self._give_up(f"{endpoint.name} refused the request: {fault.message}")
 
     def _back_off(self, endpoint: Endpoint, fault: Fault, attempts: _Attempts) -> None:
-        voice, now = attempts.voice, time.monotonic()
+        call_settings, now = attempts.call_settings, time.monotonic()
         growing = min(_LONGEST_PAUSE, 0.25 * 2 ** min(attempts.failures, 8) * random.uniform(0.7, 1.3))
-        pause = fault.retry_after or (growing if voice.delay is None else voice.delay)
-        tries_spent = voice.retries is not None and attempts.failures > voice.retries
+        pause = fault.retry_after or (growing if call_settings.delay is None else call_settings.delay)
+        tries_spent = call_settings.retries is not None and attempts.failures > call_settings.retries
         if fault.kind == "unreachable" and not self._last_success and attempts.failures >= 3:
             self._give_up(f"{endpoint.name} can't be reached. Check --api-base and the network, then resume.")
         if tries_spent or now + pause - attempts.began > self._options.retry_time:

@@ -4,7 +4,7 @@ import math
 import threading
 from dataclasses import dataclass
 
-from dsray.core.seams import ModelUnavailable
+from dsray.core.interfaces import ModelUnavailable
 
 _SHORTEST_USEFUL_REPLY = 1000  # tokens
 
@@ -20,7 +20,7 @@ class Price:
         return self.input * input_tokens + self.output * output_tokens
 
 
-class Purse:
+class Budget:
     """A call sets aside the most that it could cost before it is sent, so calls in flight can't overspend."""
 
     def __init__(self, dollars: float | None) -> None:

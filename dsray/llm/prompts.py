@@ -8,7 +8,7 @@ import jinja2
 from jinja2.runtime import Context
 
 from dsray.core.errors import DsrayError, did_you_mean
-from dsray.core.files import bundled, read_texts
+from dsray.core.utils.files import bundled, read_texts
 from dsray.llm.endpoint import Messages
 
 

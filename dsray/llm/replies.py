@@ -7,8 +7,8 @@ from typing import Any
 
 import json_repair
 
-from dsray.core.source import parse_quietly
-from dsray.core.strings import encodable
+from dsray.core.code.source import parse_quietly
+from dsray.core.utils.strings import encodable
 
 _MARKS = re.compile(r"<(/?)(?:think|thinking|reasoning|thought)>|```+", re.IGNORECASE)
 _OPENING = re.compile(r"(?:^[ \t]*~~~+|```+|<code>)[ \t]*\{?\.?([\w+-]*)[^\n`]*\n", re.MULTILINE)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from dsray.core.strings import encodable
+from dsray.core.utils.strings import encodable
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _SHORTEST_KEY = 8  # shorter ones are stand-ins such as "none", and hiding those would mangle code

@@ -7,9 +7,9 @@ from importlib import metadata
 from typing import Any
 
 from dsray.core.events import TaskSummary
-from dsray.core.extras import has_extra
 from dsray.core.node import Node
 from dsray.core.options import Options
+from dsray.core.utils.extras import has_extra
 from dsray.journal.folder import RunFolder
 from dsray.knowledge.entries import labels_in
 from dsray.recipes.profile import profile_of
@@ -49,8 +49,9 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
         "script": False,
         "goal": task.spec.goal,
         "problem": task.spec.problem,
-        "classes": task.dataset.classes,
-        "targets": task.dataset.targets,
+        "instructions": task.kind.instructions(),
+        "classes": task.kind.classes,
+        "targets": task.kind.targets,
         "weighted": task.weights is not None,
         "forward": task.dataset.splitter.times is not None,
         "media": sorted(set(task.spec.media.values())),
@@ -61,7 +62,7 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
         "validation": next(finding.value for finding in summary.findings if finding.what == "validation"),
         "diagnosis": diagnose(task) if options.diagnosis else "",
     }
-    if not (profile.media or profile.texts or profile.problem == "text"):
+    if not (profile.media or profile.texts or not task.kind.is_numeric):
         facts["weights"] = []
     kinds = {"tabular": profile.tabular, "text": profile.texts > 0, "time series": profile.forward_in_time}
     kinds |= {"image": bool(profile.images), "audio": bool(profile.sounds)}

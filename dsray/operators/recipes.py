@@ -6,10 +6,10 @@ from statistics import median
 
 from pydantic import BaseModel, JsonValue
 
-from dsray.core.needs import read_needs
+from dsray.core.code.needs import read_needs
+from dsray.core.code.space import Param
+from dsray.core.interfaces import Candidate
 from dsray.core.node import Idea, Node, Proposal, Step
-from dsray.core.seams import Candidate
-from dsray.core.space import Param
 from dsray.core.tree import Tree
 from dsray.recipes import Change
 from dsray.recipes.catalog import Catalog

@@ -1,12 +1,12 @@
 """Solutions that the user brings: a file, a node's folder, or an earlier run's best."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
+from dsray.core.code.neighbours import with_neighbours
 from dsray.core.errors import DsrayError
-from dsray.core.neighbours import with_neighbours
-from dsray.core.node import Idea, Node, Proposal, Step
-from dsray.core.seams import Candidate, Operator
+from dsray.core.interfaces import Candidate, Proposer
+from dsray.core.node import Node, Proposal
 from dsray.core.tree import Tree
 
 
@@ -29,12 +29,9 @@ def gather_starts(names: Iterable[str], read: Callable[[Path], str]) -> dict[str
 class StartOperator:
     """Drafts them as they are. All else is left to the recipes, which can only tune them."""
 
-    def __init__(self, starts: Mapping[str, str], recipes: Operator | None) -> None:
+    def __init__(self, starts: Mapping[str, str], recipes: Proposer | None) -> None:
         self._starts = starts
         self._recipes = recipes
-
-    def ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
-        return iter(())  # `StartFirst` asks for them
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
         name = node.request.idea.name

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from dsray.core.interfaces import Candidate, Operator
 from dsray.core.node import Idea, Node, Step
-from dsray.core.seams import Candidate, Operator
 from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
 from dsray.tuning.params import suggest_params

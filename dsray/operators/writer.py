@@ -9,11 +9,11 @@ from typing import Any
 
 from dsray.agent.transcript import NodeTranscript
 from dsray.core.events import Event
+from dsray.core.interfaces import Candidate
 from dsray.core.node import Failure, Idea, Node, Proposal, Step
 from dsray.core.options import Options
-from dsray.core.seams import Candidate
-from dsray.core.strings import one_line
 from dsray.core.tree import Tree
+from dsray.core.utils.strings import one_line
 from dsray.journal.folder import RunFolder
 from dsray.knowledge.library import Knowledge
 from dsray.llm.model import Model, NoReply
@@ -26,7 +26,7 @@ from dsray.operators.stepwise import Trial, make_plan, write_in_steps
 
 
 @dataclass(frozen=True)
-class Desk:
+class WriterSetup:
     """What a writer works with. All of it is checked before a run begins."""
 
     model: Model
@@ -40,19 +40,19 @@ class ModelOperator:
 
     def __init__(
         self,
-        desk: Desk,
+        setup: WriterSetup,
         options: Options,
         folder: RunFolder,
         record: Callable[[Event], None],
         trial: Trial,
         limits: dict[str, float],
     ) -> None:
-        self._desk = desk
+        self._setup = setup
         self._options = options
         self._folder = folder
         self._record = record
         self._trial = trial
-        self._facts = desk.briefing.facts | limits
+        self._facts = setup.briefing.facts | limits
 
     def ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
         if step == "tune" or (step == "debug" and parent and _broken_ancestor(parent, tree) is None):
@@ -67,7 +67,7 @@ class ModelOperator:
         uses = [node for node in tree.recalled() if node.request.idea.kind == "trick"]
         tried = {node.request.idea.name for node in uses if node.branch == parent.branch}
         failed = {node.request.idea.name for node in uses if node.status != "pending" and not tree.helped(node)}
-        names = (trick.name for trick in self._desk.knowledge.tricks if trick.name not in tried)
+        names = (trick.name for trick in self._setup.knowledge.tricks if trick.name not in tried)
         return sorted(names, key=lambda name: name in failed)
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
@@ -113,10 +113,10 @@ class ModelOperator:
 
     def _consultation(self, node: Node, tree: Tree, variables: dict[str, Any]) -> Consultation:
         transcript = NodeTranscript(tree.nodes[node.id], self._folder, self._record)
-        return Consultation(self._desk.model, self._desk.prompts, transcript, self._facts, variables)
+        return Consultation(self._setup.model, self._setup.prompts, transcript, self._facts, variables)
 
     def _variables(self, node: Node, parent: Node | None, tree: Tree) -> dict[str, Any]:
-        options, tricks, cases = self._options, self._desk.knowledge.tricks, self._desk.knowledge.cases
+        options, tricks, cases = self._options, self._setup.knowledge.tricks, self._setup.knowledge.cases
         other = None if node.request.other is None else tree.nodes[node.request.other]
         analyse = options.error_analysis and parent is not None and self._folder.has_predictions(parent)
         # Successive nodes take the retrieved cases in turn, the best first.
@@ -125,7 +125,7 @@ class ModelOperator:
         return {
             "parent": parent and self._describe(parent, tree),
             "other": other and self._describe(other, tree),
-            "errors": self._desk.briefing.errors_of(parent, self._folder) if parent and analyse else "",
+            "errors": self._setup.briefing.errors_of(parent, self._folder) if parent and analyse else "",
             "earlier": memory.earlier_nodes(node, tree, options.run_memory),
             "lessons": memory.lessons(tree) if options.share_lessons else [],
             "missing": memory.missing_packages(tree) if options.share_lessons else [],

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from dsray.core.interfaces import Capacity, Decision
 from dsray.core.node import Idea, Request
-from dsray.core.seams import Decision, Room
-from dsray.core.strings import as_title
 from dsray.core.tree import Tree
+from dsray.core.utils.strings import as_title
 
 
 class BatchPolicy:
@@ -13,10 +13,10 @@ class BatchPolicy:
         self._questions = questions
         self._chat = chat
 
-    def decide(self, tree: Tree, room: Room) -> Decision:
+    def decide(self, tree: Tree, capacity: Capacity) -> Decision:
         if (number := len(tree.nodes)) == len(self._questions):
             return "wait" if tree.pending else "done"
-        if not room.for_model or (self._chat and tree.pending):
+        if not capacity.for_model or (self._chat and tree.pending):
             return "wait"
         return Request(
             step="converse",

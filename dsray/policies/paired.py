@@ -2,8 +2,8 @@
 
 import math
 
+from dsray.core.interfaces import Capacity, Decision, Operator
 from dsray.core.options import Options
-from dsray.core.seams import Decision, Operator, Room
 from dsray.core.tree import Tree
 from dsray.policies.tree import TreePolicy, idle_streak
 from dsray.tuning.allocators import Allocator, GreedyAllocator
@@ -20,13 +20,15 @@ class PairedPolicy:
         # Tuning needs no model, so it belongs to the recipes' turn.
         self._model = _AfterRecipes(options.model_copy(update={"tune_prob": 0}), "model", writer)
 
-    def decide(self, tree: Tree, room: Room) -> Decision:
+    def decide(self, tree: Tree, capacity: Capacity) -> Decision:
         alive = tree.model_stop is None
-        if alive and _has_earned_a_node(tree) and not isinstance(decision := self._model.decide(tree, room), str):
+        if alive and _has_earned_a_node(tree) and not isinstance(decision := self._model.decide(tree, capacity), str):
             return decision
-        decision = self._recipes.decide(tree, room)
-        recipes_spent = all(tree.nodes[node].request.author == "model" for node in tree.pending) and room.for_builtin
-        return self._model.decide(tree, room) if alive and isinstance(decision, str) and recipes_spent else decision
+        decision = self._recipes.decide(tree, capacity)
+        recipes_spent = (
+            all(tree.nodes[node].request.author == "model" for node in tree.pending) and capacity.for_builtin
+        )
+        return self._model.decide(tree, capacity) if alive and isinstance(decision, str) and recipes_spent else decision
 
 
 class _AfterRecipes(TreePolicy):

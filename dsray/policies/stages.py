@@ -1,8 +1,8 @@
 """The stages policy: plan until the plan is approved, then attempt each stage until one attempt is accepted."""
 
-from dsray.core.agent_options import AnalysisOptions
+from dsray.core.interfaces import Capacity, Decision
 from dsray.core.node import Idea, Node, Request, Step
-from dsray.core.seams import Decision, Room
+from dsray.core.options.agents import AnalysisOptions
 from dsray.core.stages import Progress
 from dsray.core.tree import Tree
 
@@ -11,8 +11,8 @@ class StagePolicy:
     def __init__(self, options: AnalysisOptions) -> None:
         self._options = options
 
-    def decide(self, tree: Tree, room: Room) -> Decision:
-        if not room.for_model or any(tree.nodes[node].step != "attempt" for node in tree.pending):
+    def decide(self, tree: Tree, capacity: Capacity) -> Decision:
+        if not capacity.for_model or any(tree.nodes[node].step != "attempt" for node in tree.pending):
             return "wait"
         progress = Progress(tree.nodes, self._options)
         latest_plan = progress.plans[-1] if progress.plans else None

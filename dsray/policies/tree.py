@@ -3,9 +3,9 @@
 import math
 import random
 
+from dsray.core.interfaces import Capacity, Decision, Operator, Policy
 from dsray.core.node import Author, Idea, Node, Request, Step
 from dsray.core.options import Options
-from dsray.core.seams import Decision, Operator, Policy, Room
 from dsray.core.tree import Tree
 from dsray.tuning.allocators import Allocator, GreedyAllocator, make_allocator
 
@@ -21,25 +21,25 @@ class TreePolicy:
         self._operator = operator
         self._allocator = make_allocator(options, author)
 
-    def decide(self, tree: Tree, room: Room) -> Decision:
-        if not (room.for_model if self._author == "model" else room.for_builtin):
+    def decide(self, tree: Tree, capacity: Capacity) -> Decision:
+        if not (capacity.for_model if self._author == "model" else capacity.for_builtin):
             return "wait"
         dice = random.Random(f"{self._options.seed}:{len(tree.nodes)}")
         if dropped := self._allocator.drop(tree):
             return dropped
         drafts = sum(tree.nodes[branch].request.author == self._author for branch in tree.branches)
         if drafts < (wanted := self._drafts_wanted(tree)) and (
-            draft := self._draft(tree, room, f"draft {drafts + 1} of {wanted}")
+            draft := self._draft(tree, capacity, f"draft {drafts + 1} of {wanted}")
         ):
             return draft
-        if room.nodes_left is not None and len(tree.pending) >= max(2, room.nodes_left / 2):
+        if capacity.nodes_left is not None and len(tree.pending) >= max(2, capacity.nodes_left / 2):
             return "wait"  # the last nodes should build on results, not run beside them
         repair = self._debug(tree, dice) if self._options.debug_prob else None
         if repair and dice.random() < self._options.debug_prob:
             return repair
-        if request := self._break_stall(tree) or self._grow(tree, room, dice) or repair:
+        if request := self._break_stall(tree) or self._grow(tree, capacity, dice) or repair:
             return request
-        return "wait" if tree.pending else self._draft(tree, room, "no branch can be improved") or "done"
+        return "wait" if tree.pending else self._draft(tree, capacity, "no branch can be improved") or "exhausted"
 
     def _drafts_wanted(self, tree: Tree) -> int:
         """A small budget keeps half of its nodes for improvements."""
@@ -50,8 +50,8 @@ class TreePolicy:
         late = self._options.late_focus and _share_spent(tree) > _LATE
         return GreedyAllocator(why="late in the run") if late else self._allocator
 
-    def _draft(self, tree: Tree, room: Room, reason: str) -> Request | None:
-        return self._request("draft", None, tree, reason, room)
+    def _draft(self, tree: Tree, capacity: Capacity, reason: str) -> Request | None:
+        return self._request("draft", None, tree, reason, capacity)
 
     def _debug(self, tree: Tree, dice: random.Random) -> Request | None:
         broken = [tree.nodes[node] for node in sorted(tree.broken_leaves)]
@@ -88,11 +88,11 @@ class TreePolicy:
             return Request(step="improve", parent=leader.id, author="model", idea=Idea(kind="rethink"), reason=reason)
         return None
 
-    def _grow(self, tree: Tree, room: Room, dice: random.Random) -> Request | None:
+    def _grow(self, tree: Tree, capacity: Capacity, dice: random.Random) -> Request | None:
         if self._author == "model":  # it may write quicker code, and the workers will be free by then
-            room = Room()
+            capacity = Capacity()
         bests = {branch: tree.best_of(branch) for branch in tree.branches if branch not in tree.dropped}
-        branches = [branch for branch, best in bests.items() if best and _fits(best, room)]
+        branches = [branch for branch, best in bests.items() if best and _fits(best, capacity)]
         steps: list[Step] = ["improve", "tune"] if self._options.tune_prob else ["improve"]
         if dice.random() < self._options.tune_prob:
             steps.reverse()
@@ -104,17 +104,17 @@ class TreePolicy:
                 only_own = step == "improve" and self._author == "builtin"
                 usable = (node for node in tree.branch(branch) if node.works and not (only_own and node.by_model))
                 parent = min(usable, key=tree.relative_loss, default=None)
-                if parent and (request := self._request(step, parent, tree, reason, room)):
+                if parent and (request := self._request(step, parent, tree, reason, capacity)):
                     return request
         return None
 
     def _request(
-        self, step: Step, parent: Node | None, tree: Tree, reason: str, room: Room | None = None
+        self, step: Step, parent: Node | None, tree: Tree, reason: str, capacity: Capacity | None = None
     ) -> Request | None:
         """Ask for the operator's best idea that can finish in time."""
         author: Author = "builtin" if step == "tune" else self._author
         for idea in self._operator.ideas(step, parent, tree):
-            if room is None or idea.fold_seconds is None or idea.fold_seconds <= room.longest_fold(idea.gpu):
+            if capacity is None or idea.fold_seconds is None or idea.fold_seconds <= capacity.longest_fold(idea.gpu):
                 return Request(step=step, parent=parent.id if parent else None, author=author, idea=idea, reason=reason)
         return None
 
@@ -122,14 +122,14 @@ class TreePolicy:
 class ChainPolicy(TreePolicy):
     """DS-Agent's shape: one node at a time, each going on from the last."""
 
-    def decide(self, tree: Tree, room: Room) -> Decision:
+    def decide(self, tree: Tree, capacity: Capacity) -> Decision:
         if tree.pending or (tree.nodes and self._awaits_log(tree.nodes[-1])):
             return "wait"
         if tree.nodes and (repair := self._repair(tree.nodes[-1], tree)):
             return repair
         latest = next((node for node in reversed(tree.nodes) if node.works and node.step != "blend"), None)
         step = latest and self._request("improve", latest, tree, f"the chain goes on from node {latest.id}")
-        return step or self._draft(tree, room, "the chain starts") or "done"
+        return step or self._draft(tree, capacity, "the chain starts") or "exhausted"
 
     def _awaits_log(self, node: Node) -> bool:
         """Only a model's nodes get an entry. The user's own solutions and blends never will."""
@@ -144,15 +144,15 @@ class StartFirst:
         self._starts = starts
         self._policy = policy
 
-    def decide(self, tree: Tree, room: Room) -> Decision:
+    def decide(self, tree: Tree, capacity: Capacity) -> Decision:
         if len(tree.nodes) < len(self._starts):
             idea = Idea(kind="start", name=self._starts[len(tree.nodes)])
             return Request(step="draft", idea=idea, reason="you gave it to start from")
-        return self._policy.decide(tree, room)
+        return self._policy.decide(tree, capacity)
 
 
-def _fits(node: Node, room: Room) -> bool:
-    return node.gpu not in room.busy and (node.fold_seconds or 0) <= room.longest_fold(node.gpu)
+def _fits(node: Node, capacity: Capacity) -> bool:
+    return node.gpu not in capacity.busy and (node.fold_seconds or 0) <= capacity.longest_fold(node.gpu)
 
 
 def idle_streak(nodes: list[Node], tree: Tree) -> int:

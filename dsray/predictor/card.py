@@ -6,20 +6,20 @@ from pathlib import Path
 from pydantic import Field, ValidationError
 
 from dsray.core.errors import DsrayError
-from dsray.core.files import link_or_copy, write_durably
 from dsray.core.node import Record
 from dsray.core.tree import Tree
+from dsray.core.utils.files import link_or_copy, write_durably
 from dsray.journal.folder import RunFolder, stage_name
 from dsray.predictor.training import Training
 from dsray.predictor.versions import installed
-from dsray.tasks.mixing import Fitted, Mixture
+from dsray.scoring.blending import Fitted, Mixture
 from dsray.tasks.task import TaskSpec
 
 MODEL_FORMAT = 2
 CARD, MEMBERS, LOOKUPS = "model.json", "members", "lookups"
 
 
-class Card(Record):
+class ModelCard(Record):
     format: int = MODEL_FORMAT
     dsray: str | None = None  # the version that wrote it, which format 1 lacks
     winner: str
@@ -51,19 +51,19 @@ def find_model(path: Path) -> Path:
     raise DsrayError(f"{path} holds no run and no model. Give a run folder.")
 
 
-def read_card(folder: Path) -> Card:
+def read_card(folder: Path) -> ModelCard:
     try:
         fields = json.loads((folder / CARD).read_bytes())
         if fields["format"] > MODEL_FORMAT:
             raise DsrayError(
                 f"{folder} has format {fields['format']}, and this dsray reads up to {MODEL_FORMAT}. Upgrade dsray."
             )
-        return Card.model_validate(fields)
+        return ModelCard.model_validate(fields)
     except (ValidationError, ValueError, KeyError, TypeError):
         raise DsrayError(f"{folder / CARD} is damaged. Restore it, or resume its run.") from None
 
 
-def write_model(run: RunFolder, tree: Tree, card: Card) -> None:
+def write_model(run: RunFolder, tree: Tree, card: ModelCard) -> None:
     """Write the run's model folder. The card changes in one step, once all that it names is in place."""
     models, training = card.mixture.models(), Training(run.model)
     files = {run.model / MEMBERS / member_file(model): run.saved_model(model.node, model.fold) for model in models}

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from dsray.core.files import write_durably
-from dsray.predictor.card import MEMBERS, Card, member_file
+from dsray.core.utils.files import write_durably
+from dsray.predictor.card import MEMBERS, ModelCard, member_file
 
 RETRAINED, _VERSIONS = "retrained", "versions.json"
 
@@ -18,7 +18,7 @@ class Members(NamedTuple):
     versions: dict[str, str]
 
 
-def whole_sets(folder: Path, card: Card) -> Iterator[Members]:
+def whole_sets(folder: Path, card: ModelCard) -> Iterator[Members]:
     """Yield each set that has all of the card's members, the run's own first."""
     own = {name: version for saved in card.versions.values() for name, version in saved.items()}
     later = sorted(folder.glob(f"{RETRAINED}/*/{_VERSIONS}"))

@@ -1,6 +1,5 @@
 """A saved winner, loaded."""
 
-import math
 import os
 import tempfile
 import threading
@@ -13,23 +12,22 @@ import numpy as np
 import pandas as pd
 
 from dsray.core.errors import DsrayError, some_of
-from dsray.core.jobs import with_paths
 from dsray.core.options import parse_options
-from dsray.core.predictions import InvalidPredictions, read_predictions, stored_shape
+from dsray.data.findings import Findings
+from dsray.data.media.files import MediaFile
+from dsray.data.media.store import place_media, rename_media
+from dsray.data.sources import Source, read_rows, side_name
+from dsray.data.totals import without_totals
 from dsray.journal.folder import RunFolder
-from dsray.predictor.card import LOOKUPS, MEMBERS, Card, find_model, member_file, read_card
+from dsray.predictor.card import LOOKUPS, MEMBERS, ModelCard, find_model, member_file, read_card
 from dsray.predictor.members import whole_sets
 from dsray.predictor.rows import find_files, lay_out, prepare, read_lookups, read_new_rows
 from dsray.predictor.training import Training
 from dsray.predictor.versions import mismatches
-from dsray.sandbox.landlock import landlock_works
+from dsray.problems import InvalidPredictions
+from dsray.problems.dataset import with_paths
+from dsray.sandbox.confinement.landlock import landlock_works
 from dsray.sandbox.saved_models import SavedModels
-from dsray.tasks.data import Source, read_rows, side_name
-from dsray.tasks.findings import Findings
-from dsray.tasks.limits import LONGEST_CELL
-from dsray.tasks.media_files import MediaFile
-from dsray.tasks.media_store import place_media, rename_media
-from dsray.tasks.totals import without_totals
 
 Rows: TypeAlias = Source | Mapping[str, Any] | pd.Series | Sequence[Mapping[str, Any]]
 _READING_OPTIONS = ("decimal", "day_first", "encoding", "sheet", "media")
@@ -119,10 +117,8 @@ class Predictor:
 
     def _predict(self, features: pd.DataFrame) -> np.ndarray:
         spec, models = self._card.task, list(self._card.mixture.models())
-        size = (LONGEST_CELL if spec.problem == "text" else 8) * math.prod(
-            stored_shape(len(features), *spec.output_sizes)
-        )
-        replies = self._models.predict(map(member_file, models), features, spec.output_sizes, size)
+        size = len(features) * spec.kind.most_bytes_per_row()
+        replies = self._models.predict(map(member_file, models), features, spec.kind, size)
         answers = dict(zip(models, replies.predictions, strict=True))
         if replies.may_lack_history:
             order = f", in any order: {some_of(spec.time_columns)} sorts them" if spec.time_columns else ", in order"
@@ -132,14 +128,12 @@ class Predictor:
                 stacklevel=4,
             )
         try:
-            return self._card.mixture.predict(
-                spec.pooling, lambda model: read_predictions(answers[model], len(features), *spec.output_sizes)
-            )
+            return self._card.mixture.predict(spec.pooling, lambda model: spec.kind.read(answers[model], len(features)))
         except InvalidPredictions as error:
             raise DsrayError(f"A saved model failed: {error}.") from None
 
 
-def _find_members(folder: Path, card: Card) -> Path:
+def _find_members(folder: Path, card: ModelCard) -> Path:
     """Return the folder of a set that was saved with the versions installed here."""
     differences = sorted({line for saved in card.versions.values() for line in mismatches(saved)})
     for members in whole_sets(folder, card):
@@ -161,7 +155,7 @@ def _as_source(rows: Rows) -> Source:
     return pd.DataFrame(rows) if isinstance(rows, list | tuple) else rows
 
 
-def _as_given(answer: pd.DataFrame, rows: pd.DataFrame, card: Card) -> pd.DataFrame:
+def _as_given(answer: pd.DataFrame, rows: pd.DataFrame, card: ModelCard) -> pd.DataFrame:
     """A DataFrame's index and ids come back as they were, and labels such as 3 or True are not text."""
     form = card.task.form
     answer = answer.set_axis(rows.index)

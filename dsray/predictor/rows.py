@@ -9,16 +9,16 @@ import pandas as pd
 
 from dsray.core.errors import DsrayError, did_you_mean, some_of
 from dsray.core.options import TaskOptions
-from dsray.tasks.data import Source, read_rows
-from dsray.tasks.features import input_names, read_features, reader_for
-from dsray.tasks.findings import Findings
-from dsray.tasks.joins import Join
+from dsray.data.features import input_names, read_features, reader_for
+from dsray.data.findings import Findings
+from dsray.data.joins import Join
+from dsray.data.media.files import MEDIA_NAME, MediaFile, is_archive
+from dsray.data.media.index import MediaIndex, part_of
+from dsray.data.media.layouts import rows_of_files
+from dsray.data.sources import Source, read_rows
+from dsray.data.tables import Table
+from dsray.problems.form import Form
 from dsray.tasks.media_columns import MediaReader
-from dsray.tasks.media_files import MEDIA_NAME, MediaFile, is_archive
-from dsray.tasks.media_index import MediaIndex, part_of
-from dsray.tasks.media_layouts import rows_of_files
-from dsray.tasks.submission import Form
-from dsray.tasks.tables import Table
 from dsray.tasks.task import TaskSpec
 
 
@@ -98,18 +98,18 @@ def _fresh_lookup(join: Join, table: Table, options: TaskOptions, findings: Find
 
 
 def lay_out(
-    table: Table, spec: TaskSpec, predicted: np.ndarray, rule: np.ndarray | None, chances: bool
+    table: Table, spec: TaskSpec, predicted: np.ndarray, rule: np.ndarray | None, probabilities: bool
 ) -> pd.DataFrame:
-    """In the order of the rows. With `chances`, each class's probability stands in place of the submission's form."""
-    if chances and spec.problem in ("regression", "ordinal", "text"):
+    """Return the predictions in the submission's form, or else as each class's probability."""
+    if probabilities and not spec.kind.has_probabilities:
         raise DsrayError(f"The problem is {spec.problem}, so the model gives no probabilities.")
-    form = Form(problem=spec.problem, columns=spec.classes) if chances else spec.form
-    cells = form.cells(predicted, rule)
+    form = Form(problem=spec.problem, columns=spec.classes) if probabilities else spec.form
+    cells = spec.kind.cells(form, predicted, rule)
     ids = _ids(table, spec)
     if spec.row_column and spec.row_column not in ids:
         ids[spec.row_column] = pd.Series(table.row_number(np.arange(len(cells))))
     ids = {name: values for name, values in ids.items() if name not in cells}
-    order = [*ids, *cells] if chances else [name for name in spec.header if name in ids or name in cells]
+    order = [*ids, *cells] if probabilities else [name for name in spec.header if name in ids or name in cells]
     return pd.concat([pd.DataFrame(ids), cells], axis=1)[order]
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
-from dsray.core.files import link_or_copy, write_durably
+from dsray.core.code.space import Param
 from dsray.core.node import Record
-from dsray.core.space import Param
 from dsray.core.tree import Tree
+from dsray.core.utils.files import link_or_copy, write_durably
+from dsray.data.media.store import stored_media
 from dsray.journal.folder import RunFolder
-from dsray.tasks.media_store import stored_media
 
 TRAINING = "training"
 _OPTIONS = ("seed", "node_time", "workers", "network", "require_confinement", "fresh_interpreter")

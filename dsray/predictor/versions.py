@@ -8,8 +8,8 @@ import sys
 from collections.abc import Mapping
 from importlib import metadata
 
-from dsray.core.neighbours import imported_names
-from dsray.core.source import parse_quietly
+from dsray.core.code.neighbours import imported_names
+from dsray.core.code.source import parse_quietly
 
 _ALWAYS = {"numpy", "pandas", "cloudpickle"}
 # Finding a module's distribution takes a scan of all that are installed, so the usual ones are listed.

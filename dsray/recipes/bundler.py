@@ -12,8 +12,8 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from dsray.core.code.source import Statement, edited, end_of, join_statements, literal, split_statements, start_of
 from dsray.core.errors import DsrayError
-from dsray.core.source import Statement, edited, end_of, join_statements, literal, split_statements, start_of
 from dsray.recipes.folding import NotConstant, evaluate, fold, names_in, without_annotations
 from dsray.recipes.profile import Profile
 
@@ -34,7 +34,9 @@ def imports_parts(code: str) -> bool:
 class Bundle:
     """`sources` holds the text of the recipe's `file`, and of each part as `ml/NAME.py`."""
 
-    def __init__(self, file: str, sources: Mapping[str, str], data: Profile, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, file: str, sources: Mapping[str, str], settings: Mapping[str, Any], data: Profile | None = None
+    ) -> None:
         self._file, self._sources, self._data, self._settings = file, sources, data, settings
         self._values: dict[_Definition, Any] = {}
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pydantic import JsonValue, ValidationError
 
 from dsray.core.errors import DsrayError, did_you_mean
-from dsray.core.extras import EXTRAS, has_extra, how_to_install
-from dsray.core.strings import one_line
+from dsray.core.utils.extras import EXTRAS, has_extra, how_to_install
+from dsray.core.utils.strings import one_line
 from dsray.recipes.declarations import Recipe
 from dsray.recipes.files import ALL, RecipeFile, open_recipes
 from dsray.recipes.profile import Profile

@@ -8,8 +8,8 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, JsonValue, NonNegativeFloat, PositiveFloat
 from pydantic.dataclasses import dataclass
 
+from dsray.core.code.space import Param
 from dsray.core.node import Failure, FailureKind
-from dsray.core.space import Param
 from dsray.recipes.profile import Profile
 
 _NO_OTHER_KEYS = ConfigDict(extra="forbid")

@@ -13,10 +13,10 @@ import jinja2
 import yaml
 from pydantic import JsonValue, TypeAdapter
 
+from dsray.core.code.neighbours import with_neighbours
+from dsray.core.code.source import parse_quietly
 from dsray.core.errors import DsrayError, did_you_mean
-from dsray.core.files import bundled, read_texts
-from dsray.core.neighbours import with_neighbours
-from dsray.core.source import parse_quietly
+from dsray.core.utils.files import bundled, read_texts
 from dsray.recipes.bundler import Bundle, imports_parts
 from dsray.recipes.declarations import Recipe
 from dsray.recipes.folding import NotConstant
@@ -37,9 +37,7 @@ class RecipeFile(Protocol):
 def gather_sources(names: Iterable[str]) -> dict[str, str]:
     """Return the texts of the user's recipes, the built-in ones and their parts, by their paths in a run folder."""
     sources = {_BUILT_IN + name: text for name, text in read_texts(bundled("recipes"), ".py").items()}
-    sources |= {
-        f"ml/{name}": text for name, text in read_texts(Path(str(resources.files("dsray")), "ml"), ".py").items()
-    }
+    sources |= part_sources()
     for name in names:
         if name.endswith((".py", _TEMPLATE)):
             path = Path(name).expanduser()
@@ -53,6 +51,10 @@ def gather_sources(names: Iterable[str]) -> dict[str, str]:
         elif name not in (ALL, *built_in_names()):
             raise DsrayError(f"There is no recipe {name!r}. {did_you_mean(name, [ALL, *built_in_names()])}")
     return sources
+
+
+def part_sources() -> dict[str, str]:
+    return {f"ml/{name}": text for name, text in read_texts(Path(str(resources.files("dsray")), "ml"), ".py").items()}
 
 
 def built_in_names() -> list[str]:
@@ -101,13 +103,13 @@ class Module:
     def declaration(self) -> Recipe | None:
         if self.function is None:
             return Recipe(self.file, f"Run {self.file} as it is.")
-        bundle, module = Bundle(self.file, self.sources, self.data, {}), dict[str, Any](__name__="recipe")
+        bundle, module = Bundle(self.file, self.sources, {}, self.data), dict[str, Any](__name__="recipe")
         exec(bundle.code([self.function], other_statements=False), module)  # without the model's heavy imports
         recipe = module[self.function](self.data)
         if not isinstance(recipe, Recipe):
             raise DsrayError(f"The function {self.function} in {self.file} must return a Recipe.")
         # With each setting's first value known, a change that would alter nothing can be skipped.
-        bundle, settings = Bundle(self.file, self.sources, self.data, recipe.settings), {}
+        bundle, settings = Bundle(self.file, self.sources, recipe.settings, self.data), {}
         for name in (name for change in (recipe, *recipe.improvements, *recipe.remedies) for name in change.settings):
             try:
                 settings[name] = bundle.constant(name)
@@ -117,7 +119,7 @@ class Module:
 
     def code(self, settings: Mapping[str, JsonValue]) -> str:
         text = self.sources[self.file]
-        return Bundle(self.file, self.sources, self.data, settings).code() if imports_parts(text) else text
+        return Bundle(self.file, self.sources, settings, self.data).code() if imports_parts(text) else text
 
 
 class Template:

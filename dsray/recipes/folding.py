@@ -5,7 +5,7 @@ import functools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from dsray.core.source import Edit, edited, end_of, first_line, parse_quietly, start_of
+from dsray.core.code.source import Edit, edited, end_of, first_line, parse_quietly, start_of
 
 _FUNCTIONS = {kind.__name__: kind for kind in (abs, bool, float, int, len, max, min, round, sorted, str, tuple)}
 

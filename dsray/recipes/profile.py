@@ -1,13 +1,15 @@
 """The facts about a task that recipes see as `data`."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from pandas.api import types
 
 from dsray.core.options import Problem
+from dsray.metrics.catalog import ABSOLUTE_ERRORS
+from dsray.problems import KINDS
 from dsray.tasks.checks import is_constant
-from dsray.tasks.metrics import ABSOLUTE_ERRORS
 from dsray.tasks.task import Task
 
 
@@ -50,7 +52,7 @@ class Profile:
     @property
     def tabular(self) -> bool:
         """Whether a model of the table's own columns has something to read, and numbers or classes to predict."""
-        return self.problem != "text" and self.columns > 0 and not (self.media and self.flat)
+        return KINDS[self.problem].fitted_as is not None and self.columns > 0 and not (self.media and self.flat)
 
     @property
     def mixed(self) -> bool:
@@ -63,12 +65,12 @@ class Profile:
 
     @property
     def constant(self) -> bool:
-        return self.flat and not self.media and self.problem != "text"
+        return self.flat and not self.media and KINDS[self.problem].fitted_as is not None
 
     @property
     def classifies(self) -> bool:
-        """Ratings are fitted as values."""
-        return self.problem in ("binary", "multiclass", "multilabel")
+        """Whether a model must give probabilities. Ratings are fitted as values."""
+        return KINDS[self.problem].fitted_as == "classes"
 
     @property
     def absolute(self) -> bool:
@@ -87,11 +89,11 @@ class Profile:
     @property
     def outputs(self) -> int:
         """How many values a model has to fit for each row and target."""
-        return self.classes if self.problem == "multiclass" else 1
+        return math.prod(KINDS[self.problem](self.classes).shape(1))
 
 
 def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profile:
-    train, writes, media = task.features, task.spec.problem == "text", task.spec.media
+    train, writes, media = task.features, not task.kind.is_numeric, task.spec.media
     labels = np.zeros(1) if writes else task.labels
     wordy = [name for name, kind in train.dtypes.items() if types.is_string_dtype(kind)]
     texts, sizes = [train[name].head(2000).str.len() for name in wordy], task.spec.media_sizes
@@ -99,10 +101,10 @@ def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profi
     distinct = numbers.nunique()
     centred = (labels - labels.mean(axis=0)) / (labels.std(axis=0) + 1e-300)
     return Profile(
-        problem=task.dataset.problem,
+        problem=task.dataset.kind.name,
         metric=task.dataset.metric,
-        classes=task.dataset.classes,
-        targets=task.dataset.targets,
+        classes=task.kind.classes,
+        targets=task.kind.targets,
         rows=len(train),
         numbers=numbers.shape[1],
         categories=train.select_dtypes("category").shape[1],
@@ -111,7 +113,7 @@ def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profi
         id_like=int(((numbers.fillna(0) % 1 == 0).all() & (distinct > 2) & (distinct <= len(numbers) / 4)).sum()),
         forward_in_time=task.dataset.splitter.times is not None,
         grouped=task.dataset.splitter.groups is not None,
-        skewed_target=task.dataset.problem == "regression" and bool(labels.min() >= 0 and (centred**3).mean() > 0.5),
+        skewed_target=task.kind.target_type == "numbers" and bool(labels.min() >= 0 and (centred**3).mean() > 0.5),
         positive_target=bool(labels.min() > 0),
         weighted=task.weights is not None,
         gpus=gpus,

@@ -9,7 +9,6 @@ from dsray.core.node import Node
 from dsray.journal.folder import RunFolder
 from dsray.predictor.card import CARD, read_card
 from dsray.report.features import Feature, important_features
-from dsray.tasks.submission import decide
 from dsray.tasks.task import Task
 
 _MOST_CLASSES, _MOST_POINTS, _MOST_TARGETS = 12, 1500, 6
@@ -61,14 +60,14 @@ def behaviour_of(folder: RunFolder, winner: Node | None) -> Behaviour:
         [column.name for column in spec.columns if column.kind not in (*_MEASURED, "key")],
     )
     truth = task.labels[rows]
-    if spec.problem == "regression":
+    if task.kind.errors_shown_as == "residuals":
         found.residuals = _residuals(spec.targets, truth, predicted)
     elif (rule := _rule_of(folder, winner)) is not None:
-        decided = decide(spec.problem, predicted, rule)
-        if spec.problem == "multilabel":
+        decided = task.kind.decide(predicted, rule)
+        if task.kind.errors_shown_as == "labels":
             found.labels = _label_errors(spec.classes, truth == 1, decided == 1)
         else:
-            found.confusion = _confusion(spec.classes, truth, decided, rule[0] if spec.problem == "binary" else None)
+            found.confusion = _confusion(spec.classes, truth, decided, rule[0] if len(rule) == 1 else None)
     return found
 
 

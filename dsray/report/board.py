@@ -12,9 +12,9 @@ from rich.text import Text
 
 from dsray.core import events
 from dsray.core.node import Node
-from dsray.core.strings import printable
 from dsray.core.tree import Tree
-from dsray.core.units import format_duration
+from dsray.core.utils.strings import printable
+from dsray.core.utils.units import format_duration
 from dsray.report import words
 
 _MOST_ROWS = 6

@@ -7,10 +7,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
 from dsray.core import events
-from dsray.core.node import TALKING, Node
-from dsray.core.strings import printable
+from dsray.core.node import Node
 from dsray.core.tree import Tree
-from dsray.core.units import format_duration
+from dsray.core.utils.strings import printable
+from dsray.core.utils.units import format_duration
 from dsray.report import words
 from dsray.report.terminal import Terminal, short
 
@@ -50,9 +50,9 @@ class AnalysisTerminal(Terminal):
                 else:
                     self._write(line)
 
-    def on_entry(self, entry: events.Entry, tree: Tree) -> None:
+    def on_entry(self, entry: events.JournalEntry, tree: Tree) -> None:
         at, event = f"{format_duration(entry.elapsed):>7}  ", entry.event
-        batch, chat = tree.options["playbook"] in ("answer", "check"), tree.options["playbook"] == "conversation"
+        batch, chat = tree.kind.is_batch, tree.kind.is_chat
         if isinstance(event, events.Acted):
             where = "" if chat else f"{event.node:03d} "
             line = f"{at}{where}{event.agent} {event.action}: {event.summary}"
@@ -60,7 +60,7 @@ class AnalysisTerminal(Terminal):
                 self._write(line)
             else:
                 self.say(line, "yellow" if event.failed else "")
-        elif isinstance(event, events.NodeFinished) and (node := tree.nodes[event.node]).step in TALKING:
+        elif isinstance(event, events.NodeFinished) and not (node := tree.nodes[event.node]).is_scored:
             if not chat:
                 self._show_outcome(at, node, batch)
         elif not isinstance(event, events.WorkersReady) or tree.start.task.scored or not event.confined:
@@ -100,7 +100,7 @@ class AnalysisTerminal(Terminal):
         self.show_ways_to_review(tree, folder)
         if result["stop_reason"] != "done":
             self._show_how_to_resume(result["stop_reason"], folder)
-        elif tree.options["playbook"] == "conversation":
+        elif tree.kind.is_chat:
             self.say(f'Follow up   dsray ask "QUESTION" --continue {path}')
 
     def _show_outcome(self, at: str, node: Node, batch: bool) -> None:

@@ -9,10 +9,10 @@ from pathlib import Path
 import jinja2
 
 from dsray.core.errors import DsrayError, some_of
-from dsray.core.files import write_durably
-from dsray.core.own_files import write_output
-from dsray.core.units import format_duration
-from dsray.core.urls import without_password
+from dsray.core.utils.files import write_durably
+from dsray.core.utils.own_files import write_output
+from dsray.core.utils.units import format_duration
+from dsray.core.utils.urls import without_password
 from dsray.journal.history import score_of
 from dsray.report import words
 from dsray.report.behaviour import behaviour_of

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from dsray.core.node import Node
-from dsray.core.units import format_duration
+from dsray.core.utils.units import format_duration
 from dsray.journal.folder import RunFolder
 from dsray.journal.history import History, State, score_of, standing
 from dsray.report import words

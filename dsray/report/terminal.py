@@ -13,9 +13,9 @@ from rich.live import Live
 from rich.text import Text
 
 from dsray.core import events
-from dsray.core.strings import printable
 from dsray.core.tree import Tree
-from dsray.core.units import format_duration
+from dsray.core.utils.strings import printable
+from dsray.core.utils.units import format_duration
 from dsray.report import words
 from dsray.report.board import Board
 
@@ -46,7 +46,7 @@ class Terminal:
             self.close()  # the view can't keep track of another stream's lines. The next tick draws it again.
             self._errors.print(Text(f"Warning: {printable(text)}", "yellow"), soft_wrap=True)
 
-    def on_entry(self, entry: events.Entry, tree: Tree) -> None:
+    def on_entry(self, entry: events.JournalEntry, tree: Tree) -> None:
         at = f"{format_duration(entry.elapsed):>7}  "
         board = self._board = self._board or Board(tree)
         match event := entry.event:

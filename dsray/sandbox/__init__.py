@@ -1,1 +1,1 @@
-"""Runs candidates: Ray actor, then warm process, then one confined fork per job."""
+"""Runs candidates on one machine: a warm process, and one confined fork of it for each job."""

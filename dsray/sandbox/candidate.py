@@ -16,13 +16,14 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
-from dsray.core.jobs import Dataset, FitJob, Job, ScriptJob, with_paths
-from dsray.core.neighbours import provided_modules
-from dsray.core.predictions import InvalidPredictions, check_predictions
-from dsray.core.strings import first_line, last_line
+from dsray.core.code.neighbours import provided_modules
+from dsray.core.jobs import FitJob, Job, ScriptJob
+from dsray.core.utils.strings import first_line, last_line
+from dsray.problems import InvalidPredictions
+from dsray.problems.dataset import Dataset, with_paths
 from dsray.sandbox.context import Context
 from dsray.sandbox.embedding import Embedded, vectors_of, with_vectors
-from dsray.sandbox.orders import Order
+from dsray.sandbox.job_files import JobSetup
 from dsray.sandbox.other_rows import TOLERANCE, WithHistory, uses_earlier_rows, without_later_rows
 from dsray.sandbox.portable import save_for_cpu
 from dsray.sandbox.script import ScriptFailed, run_script
@@ -37,37 +38,37 @@ _MEMORY_IS_FULL = re.compile(r"DefaultCPUAllocator: can't allocate|std::bad_allo
 
 
 def call_candidate(
-    job: Job, order: Order, dataset: Dataset, scratch: Path, output: IO[bytes], errors: IO[bytes], model: IO[bytes]
+    job: Job, setup: JobSetup, dataset: Dataset, scratch: Path, output: IO[bytes], errors: IO[bytes], model: IO[bytes]
 ) -> None:
     own_id = os.getpid()
     try:
         if isinstance(job, ScriptJob):
-            outcome = output, run_script(job, scratch, order.files / "input")
+            outcome = output, run_script(job, scratch, setup.files / "input")
         elif isinstance(job, FitJob):
-            outcome = output, _predict(job, order, _with_media(dataset, order), scratch, model).tobytes()
+            outcome = output, _predict(job, setup, _with_media(dataset, setup), scratch, model).tobytes()
         else:
-            outcome = output, _embed(job, order, _with_media(dataset, order), scratch)
+            outcome = output, _embed(job, setup, _with_media(dataset, setup), scratch)
     except BaseException as error:  # noqa: BLE001 - whatever a candidate raises is its node's result
         outcome = errors, _describe(error, scratch).encode(errors="replace")
     if os.getpid() == own_id:  # and not a fork that the candidate let return
         outcome[0].write(outcome[1])
 
 
-def _with_media(dataset: Dataset, order: Order) -> Dataset:
-    train, test = (with_paths(rows, dataset.media, order.files / "media") for rows in (dataset.train, dataset.test))
+def _with_media(dataset: Dataset, setup: JobSetup) -> Dataset:
+    train, test = (with_paths(rows, dataset.media, setup.files / "media") for rows in (dataset.train, dataset.test))
     return replace(dataset, train=train, test=test)
 
 
-def _begin(job: Job, order: Order, dataset: Dataset, scratch: Path) -> tuple[Any, Context]:
-    threads, side = order.settings.threads, order.files / "side"
-    context = Context._of(job, dataset, threads, scratch, side, order.deadline, order.gpu)
+def _begin(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> tuple[Any, Context]:
+    threads, side = setup.settings.threads, setup.files / "side"
+    context = Context._of(job, dataset, threads, scratch, side, setup.deadline, setup.gpu)
     random.seed(context.seed)
     np.random.seed(context.seed)
     return _load(job.code, scratch), context
 
 
-def _embed(job: Job, order: Order, dataset: Dataset, scratch: Path) -> bytes:
-    module, context = _begin(job, order, dataset, scratch)
+def _embed(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> bytes:
+    module, context = _begin(job, setup, dataset, scratch)
     rows = pd.concat([dataset.train, dataset.test], ignore_index=True) if len(dataset.test) else dataset.train
     embed = functools.partial(vectors_of, module.embed, context=context)
     times = dataset.splitter.times
@@ -76,14 +77,14 @@ def _embed(job: Job, order: Order, dataset: Dataset, scratch: Path) -> bytes:
     return content.getvalue()
 
 
-def _predict(job: FitJob, order: Order, dataset: Dataset, scratch: Path, model: IO[bytes]) -> np.ndarray:
+def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, model: IO[bytes]) -> np.ndarray:
     own_id = os.getpid()
-    vectors = np.load(order.embeddings, mmap_mode="r", allow_pickle=False) if order.embeddings else None
+    vectors = np.load(setup.embeddings, mmap_mode="r", allow_pickle=False) if setup.embeddings else None
     train, held = (dataset.train.take(rows).reset_index(drop=True) for rows in (job.train_rows, job.held_rows))
     if vectors is not None:
         train, held = with_vectors(train, vectors[job.train_rows]), with_vectors(held, vectors[job.held_rows])
         dataset = replace(dataset, test=with_vectors(dataset.test, vectors[len(dataset.train) :]))
-    module, context = _begin(job, order, dataset, scratch)
+    module, context = _begin(job, setup, dataset, scratch)
     if not callable(fit := getattr(module, "fit", None)):
         raise InvalidPredictions("the module has no function fit(X, y, context)")
     predict = fit(train, job.labels.copy(), context)
@@ -92,9 +93,9 @@ def _predict(job: FitJob, order: Order, dataset: Dataset, scratch: Path, model: 
     context._read.clear()
 
     def checked(rows: pd.DataFrame) -> np.ndarray:
-        return check_predictions(predict(rows.copy(deep=False)), len(rows), *dataset.output_sizes)
+        return dataset.kind.check(predict(rows.copy(deep=False)), len(rows))
 
-    is_numeric = dataset.problem != "text"
+    is_numeric = dataset.kind.is_numeric
     times = dataset.splitter.times if is_numeric else None
     predicted = []
     if len(held):

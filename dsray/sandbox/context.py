@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dsray.core.jobs import Dataset, FitJob, Job
+from dsray.core.jobs import FitJob, Job
 from dsray.core.options import Problem
 from dsray.core.splits import Splitter
+from dsray.problems.dataset import Dataset
 from dsray.sandbox.portable import Device
 
 _SECONDS_WITHOUT_A_DEADLINE = 3600.0
@@ -43,9 +44,9 @@ class Context:
         gpu: bool = False,
     ) -> "Context":
         context = cls(
-            problem=dataset.problem,
-            classes=dataset.classes,
-            targets=dataset.targets,
+            problem=dataset.kind.name,
+            classes=dataset.kind.classes,
+            targets=dataset.kind.targets,
             metric=dataset.metric,
             params={},
             seed=0,

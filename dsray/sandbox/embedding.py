@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dsray.core.predictions import InvalidPredictions
+from dsray.problems import InvalidPredictions
 from dsray.sandbox.context import Context
 
 _WIDEST = 8192

@@ -14,8 +14,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NoReturn
 
-from dsray.sandbox.landlock import landlock_works
-from dsray.sandbox.namespaces import namespaces_work
+from dsray.sandbox.confinement.landlock import landlock_works
+from dsray.sandbox.confinement.namespaces import namespaces_work
 from dsray.sandbox.reaper import adopt_orphans, kill_descendants
 from dsray.sandbox.workspace import enter, leave
 

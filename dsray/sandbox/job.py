@@ -7,21 +7,21 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from dsray.sandbox.isolation import isolate
-from dsray.sandbox.orders import JobFolder, Order
+from dsray.sandbox.confinement.isolation import isolate
+from dsray.sandbox.job_files import JobFolder, JobSetup
 
 
 def run_job(folder: JobFolder, namespaces: bool) -> NoReturn:
-    order: Order = pickle.loads(folder.order.read_bytes())
+    setup: JobSetup = pickle.loads(folder.setup.read_bytes())
     with folder.output.open("wb") as output, folder.error.open("wb") as errors, folder.model.open("wb") as model:
-        inputs = [folder.job.open("rb"), order.dataset.open("rb")]
-        isolate(folder.scratch, order.readable, namespaces, order.settings.memory, order.settings.network, order.gpu)
+        inputs = [folder.job.open("rb"), setup.dataset.open("rb")]
+        isolate(folder.scratch, setup.readable, namespaces, setup.settings.memory, setup.settings.network, setup.gpu)
         from dsray.sandbox.candidate import call_candidate
 
         job, dataset = map(pickle.load, inputs)
         for file in inputs:
             file.close()
-        call_candidate(job, order, dataset, folder.scratch, output, errors, model)
+        call_candidate(job, setup, dataset, folder.scratch, output, errors, model)
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()
     os._exit(0)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dsray.core.periods import time_order, time_ranks
-from dsray.core.predictions import InvalidPredictions
+from dsray.problems import InvalidPredictions
 
 Compute = Callable[[pd.DataFrame], np.ndarray]
 

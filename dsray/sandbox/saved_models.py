@@ -19,15 +19,18 @@ import weakref
 from collections.abc import Iterable, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dsray.core.errors import DsrayError
-from dsray.core.garbage import collect_seldom
+from dsray.core.utils.garbage import collect_seldom
+from dsray.sandbox.confinement.isolation import isolate
+from dsray.sandbox.confinement.landlock import landlock_works, readable_paths
+from dsray.sandbox.confinement.namespaces import namespaces_work
 from dsray.sandbox.environment import bare_environment
-from dsray.sandbox.isolation import isolate
-from dsray.sandbox.landlock import landlock_works, readable_paths
-from dsray.sandbox.namespaces import namespaces_work
 from dsray.sandbox.weights import fetch, offline_environment
+
+if TYPE_CHECKING:
+    from dsray.problems import ProblemKind
 
 _VALUES, _VALUES_WITHOUT_HISTORY, _FAULT = b"v", b"h", b"f"
 _SHARED_MEMORY = 2**31
@@ -64,11 +67,11 @@ class SavedModels:
         self._turn = threading.Lock()
         self.close = weakref.finalize(self, _stop, process, self._connection, home)
 
-    def predict(self, files: Iterable[str], rows: Any, sizes: tuple[Any, ...], most_bytes: int) -> Answers:
-        """Return each model's predictions. `sizes` are the task's `output_sizes`."""
+    def predict(self, files: Iterable[str], rows: Any, kind: "ProblemKind", most_bytes: int) -> Answers:
+        """Return each model's predictions."""
         with self._turn:
             try:
-                self._connection.send((files := list(files), rows, sizes))
+                self._connection.send((files := list(files), rows, kind))
                 answers = [self._connection.recv_bytes(most_bytes + 4 * _LONGEST_FAULT) for _ in files]
             except BaseException as error:
                 self.close()  # answers that were not read would pass for those of the next rows
@@ -94,13 +97,12 @@ def _serve(connection: Connection, scratch: Path, folder: Path, *others: Path) -
     readable = [*readable_paths((), network=False), folder, *others] if landlock_works() else None
     isolate(scratch, readable, readable is not None and namespaces_work(scratch), _SHARED_MEMORY, network=False)
     os.environ["JOBLIB_MULTIPROCESSING"] = "0"
-    from dsray.core.predictions import check_predictions
     from dsray.sandbox.embedding import Embedded
     from dsray.sandbox.other_rows import WithHistory
 
     load = functools.cache(lambda file: pickle.loads((folder / file).read_bytes()))
     while True:
-        files, rows, sizes = connection.recv()
+        files, rows, kind = connection.recv()
         vectors: dict[str, Any] = {}
         for file in files:
             try:
@@ -109,7 +111,7 @@ def _serve(connection: Connection, scratch: Path, folder: Path, *others: Path) -
                 inner = model.predict if isinstance(model, Embedded) else model
                 is_new = isinstance(inner, WithHistory) and (inner.places(rows) < 0).any()
                 answer = _VALUES_WITHOUT_HISTORY if is_new else _VALUES
-                answer += check_predictions(predicted, len(rows), *sizes).tobytes()
+                answer += kind.check(predicted, len(rows)).tobytes()
             except Exception as error:  # noqa: BLE001 - it is a candidate's code
                 answer = _FAULT + f"{type(error).__name__}: {error}"[:_LONGEST_FAULT].encode(errors="replace")
             connection.send_bytes(answer)

@@ -18,7 +18,7 @@ from dsray.core.jobs import FitJob, Job
 from dsray.sandbox.bounded_log import BoundedLog
 from dsray.sandbox.environment import QUICK_MEMORY, bare_environment
 from dsray.sandbox.forker import READY, start_forker
-from dsray.sandbox.orders import JobFolder, WorkerSettings
+from dsray.sandbox.job_files import JobFolder, WorkerSettings
 from dsray.sandbox.reaper import adopt_orphans, kill_descendants, memory_of_descendants
 from dsray.sandbox.warm import KILL, SLOW_LIBRARIES
 from dsray.sandbox.weights import offline_environment

@@ -15,10 +15,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NoReturn
 
-from dsray.core.garbage import before_forking
+from dsray.core.utils.garbage import before_forking
 from dsray.sandbox.forker import READY, prepare_to_fork, serve_and_sweep_up
 from dsray.sandbox.job import run_job
-from dsray.sandbox.orders import JobFolder
+from dsray.sandbox.job_files import JobFolder
 from dsray.sandbox.reaper import kill_descendants
 
 KILL = b"!"

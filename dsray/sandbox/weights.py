@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from dsray.core.errors import DsrayError
-from dsray.core.extras import has_module, how_to_install
-from dsray.core.strings import first_line
+from dsray.core.utils.extras import has_module, how_to_install
+from dsray.core.utils.strings import first_line
 from dsray.sandbox.environment import own_code
 
 _FILES = ("*.json", "*.txt", "*.model", "*.safetensors")  # no code and no pickles

@@ -9,15 +9,15 @@ import pandas as pd
 
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.options import TaskOptions
-from dsray.tasks.data import Tables
-from dsray.tasks.features import Column, build_features, input_names, reader_for
-from dsray.tasks.findings import Findings
+from dsray.data.features import Column, build_features, input_names, reader_for
+from dsray.data.findings import Findings
+from dsray.data.media.files import MediaKind
+from dsray.data.sources import Tables
+from dsray.data.typed_reader import TypedReader
 from dsray.tasks.media_columns import MediaReader, note_media
-from dsray.tasks.media_files import MediaKind
 from dsray.tasks.objective import Objective
 from dsray.tasks.roles import Roles, named_column
 from dsray.tasks.sides import Joined, Joiner
-from dsray.tasks.typed_reader import TypedReader
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def assemble(
     media_kinds = {name: kind for name, kind in media_kinds.items() if name not in roles.targets}
     bare_id = own_id if own_id and own_id not in media_kinds and _only_identifies(reader, own_id) else None
     names = [name for name in table.frame if name not in others and name != bare_id and name not in media_kinds]
-    columns, train, test = build_features(reader, tables.test, names, options, findings, objective.problem == "text")
+    columns, train, test = build_features(reader, tables.test, names, options, findings, not objective.kind.is_numeric)
     media = MediaReader(tables.media, findings)
     for name, kind in media_kinds.items():
         if name not in in_test:

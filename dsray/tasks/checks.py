@@ -5,7 +5,7 @@ import pandas as pd
 from pandas.api import types
 
 from dsray.core.errors import some_of
-from dsray.tasks.findings import Findings
+from dsray.data.findings import Findings
 
 _MOST_ROWS, _FEWEST_ROWS = 20_000, 30
 _GIVEN_AWAY, _HINTED = 0.97, 0.05

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from dsray.data.tables import Table, fold_value
 from dsray.tasks.roles import ID_NAME
-from dsray.tasks.tables import Table, fold_value
 from dsray.tasks.times import NEARLY_ALL
 
 FEWEST_ROWS = 10

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,20 +10,27 @@ import pandas as pd
 
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.events import TaskSummary
-from dsray.core.extras import has_extra, how_to_install
 from dsray.core.options import TaskOptions
 from dsray.core.periods import time_order
 from dsray.core.splits import Fold, Splitter
+from dsray.core.utils.extras import has_extra, how_to_install
+from dsray.data.findings import FROM_OPTION, Findings
+from dsray.data.labels import Target, label_separator
+from dsray.data.media.sizes import measure
+from dsray.data.media.store import rename_media
+from dsray.data.sources import Tables
+from dsray.data.tables import Table
+from dsray.data.target_cells import read_target
+from dsray.data.totals import without_totals
+from dsray.data.typed_reader import TypedReader
+from dsray.metrics.catalog import find_metric
+from dsray.problems import KINDS
+from dsray.problems.base import Given
 from dsray.tasks.assembly import Features, assemble
 from dsray.tasks.checks import check_drift, check_features, check_id
-from dsray.tasks.data import Tables
-from dsray.tasks.findings import FROM_OPTION, Findings
+from dsray.tasks.folds import FoldBuilder
 from dsray.tasks.groups import FEWEST_ROWS
-from dsray.tasks.labels import Target, label_separator
 from dsray.tasks.media_columns import find_media, has_suffixes
-from dsray.tasks.media_sizes import measure
-from dsray.tasks.media_store import rename_media
-from dsray.tasks.metrics import find_metric
 from dsray.tasks.objective import Objective, find_objective
 from dsray.tasks.own_metric import is_own
 from dsray.tasks.repeats import find_repeats
@@ -30,12 +38,7 @@ from dsray.tasks.roles import ID_NAME, Roles, find_id, find_roles
 from dsray.tasks.sample_rows import match_rows
 from dsray.tasks.scheme import Scheme, evident_scheme, named_scheme
 from dsray.tasks.submission import Layout, asked_columns, find_form, with_other_classes
-from dsray.tasks.tables import Table
-from dsray.tasks.target_cells import read_target
 from dsray.tasks.task import Task, TaskSpec
-from dsray.tasks.totals import without_totals
-from dsray.tasks.typed_reader import TypedReader
-from dsray.tasks.validation import Cutter
 
 
 def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = None) -> tuple[Task, TaskSummary]:
@@ -55,9 +58,11 @@ def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = Non
         if match.derived and len(match.derived.parts) == 1 and not id_column:
             id_column = match.derived.parts[0]
             findings.revise("id", id_column, f"it has the values of {match.derived.name!r} in the sample")
-    objective = find_objective(targets, asked, tables.description, weights is not None, options, findings)
+    given = Given(targets, asked, tables.description, options, findings)
+    objective = find_objective(given, weights is not None)
+    kind = objective.kind
     features = assemble(tables, reader, roles, id_column, rows, objective, media_kinds, options, findings)
-    if objective.problem == "text" and not media_kinds and not has_extra("text"):
+    if not kind.is_numeric and not media_kinds and not has_extra("text"):
         findings.warn(f"A network that writes texts needs the text extra. {how_to_install('text')}")
 
     fingerprint = _fingerprint(features, objective)
@@ -67,33 +72,36 @@ def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = Non
     )
     repeats = find_repeats(*features.learnable, None if scheme.kind == "time" else labels, options, findings)
     scheme = replace(scheme, splitter=replace(scheme.splitter, repeats=repeats))
-    deep = bool(features.media.files) or objective.problem == "text"
-    cutter = Cutter(features.train, objective.labels, scheme, options, findings, deep)
+    deep = bool(features.media.files) or not kind.is_numeric
+    builder = FoldBuilder(features.train, objective.labels, scheme, options, findings, deep)
     fold_cells = reader.table.text(roles.fold).take(rows) if roles.fold else None
-    order, splitter, folds = _arrange(cutter, fold_cells, int(fingerprint, 16), objective, len(features.test), seconds)
+    order, splitter, folds = _arrange(builder, fold_cells, int(fingerprint, 16), objective, len(features.test), seconds)
+    _check_metric_needs(objective, splitter)
     _check(reader, rows, features, objective, scheme, findings)
 
-    form = find_form(asked, roles.targets, objective, options, findings)
+    form = find_form(given, objective)
     time_columns = tuple(name for name in scheme.time_columns if name in features.test)
     test_order = time_order(features.test, time_columns)  # as the held-out rows are
     place_of_test_row = np.argsort(test_order)
     if sample and match:
         form = with_other_classes(form, sample, listed, len(roles.targets), len(rows))
-        layout = Layout(_as_text(sample), place_of_test_row[match.rows], form)
+        layout = Layout(_as_text(sample), place_of_test_row[match.rows], form, kind)
     elif tables.test:
-        layout = Layout(_ids(listed, id_column, np.arange(len(features.test)), form.columns), place_of_test_row, form)
+        layout = Layout(
+            _ids(listed, id_column, np.arange(len(features.test)), form.columns), place_of_test_row, form, kind
+        )
     else:
         in_file = rows[order[np.concatenate([fold.held for fold in folds])]]
-        layout = Layout(_ids(listed, id_column, np.sort(in_file), form.columns), np.argsort(in_file), form)
+        layout = Layout(_ids(listed, id_column, np.sort(in_file), form.columns), np.argsort(in_file), form, kind)
         findings.warn("There is no test file, so submission.csv holds out-of-fold predictions of the table's own rows.")
 
     spec = TaskSpec(
         goal=tables.description,
         targets=roles.targets,
-        problem=objective.problem,
-        classes=objective.classes,
+        problem=kind.name,
+        classes=list(objective.target.classes),
         metric=objective.metric.name,
-        own_metric=objective.own.spec if objective.own else None,
+        own_metric=objective.own_metric.spec if objective.own_metric else None,
         columns=features.columns,
         joins=[side.join for side in features.sides],
         header=list(dict.fromkeys([*layout.template, *form.columns])),
@@ -111,12 +119,12 @@ def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = Non
     task = Task(
         spec=spec,
         dataset=spec.dataset(train, test, splitter),
-        labels=objective.truth[order],
+        labels=objective.target.truth[order],
         weights=None if weights is None else weights[order] / weights.mean(),
         folds=folds,
         layout=layout,
         file_rows=rows[order],
-        own_metric=objective.own,
+        own_metric=objective.own_metric,
         side_tables={side.join.name: side.table for side in features.sides},
         lookups={side.join.name: side.lookup for side in features.sides},
         media=files,
@@ -165,9 +173,10 @@ def _read_targets(
 ) -> tuple[list[Target], np.ndarray | None]:
     """The targets and the weights, of the rows that have them all."""
     named = find_metric(options.metric) if isinstance(options.metric, str) and not is_own(options.metric) else None
-    as_text = options.problem == "text" or bool(named and named.reads == "texts")
-    as_classes = options.problem not in (None, "regression") or (named and "regression" not in named.problems)
-    holds, table = "texts" if as_text else "classes" if as_classes or options.class_order else None, reader.table
+    problems = [options.problem] if options.problem else named.problems if named else []
+    types, table = {KINDS[problem].target_type for problem in problems}, reader.table
+    as_text = types == {"texts"}
+    holds = "texts" if as_text else "classes" if types == {"classes"} or options.class_order else None
     targets = [read_target(reader, name, holds, tables.sample, tables.description) for name in roles.targets]
     if (
         len(targets) == 1
@@ -196,21 +205,26 @@ def _read_targets(
 
 
 def _arrange(
-    cutter: Cutter, fold_cells: pd.Series | None, seed: int, objective: Objective, test_rows: int, seconds: float | None
+    builder: FoldBuilder,
+    fold_cells: pd.Series | None,
+    seed: int,
+    objective: Objective,
+    test_rows: int,
+    seconds: float | None,
 ) -> tuple[np.ndarray, Splitter, list[Fold]]:
     """The order in which the run keeps its rows, and the splitter and the folds in that order."""
-    splitter, given = cutter.scheme.splitter, None
+    splitter, given = builder.scheme.splitter, None
     if fold_cells is not None:
-        given = cutter.by_column(str(fold_cells.name), fold_cells)
-    elif cutter.options.splitter is not None:
-        given, splitter = cutter.by_splitter()
+        given = builder.by_column(str(fold_cells.name), fold_cells)
+    elif builder.options.splitter is not None:
+        given, splitter = builder.by_splitter()
     # Files are often sorted by their target. A shuffle that depends on the labels leaves a job nothing to undo.
-    order = np.random.default_rng(seed).permutation(len(cutter.labels))
+    order = np.random.default_rng(seed).permutation(len(builder.labels))
     if splitter.times is not None:
         order = order[np.argsort(splitter.times[order], kind="stable")]
     if given is None:
-        outputs = len(objective.classes) if objective.problem == "multiclass" else objective.labels[0].size
-        folds = cutter.by_scheme(order, test_rows, outputs, seconds)
+        outputs = math.prod(objective.kind.shape(1))
+        folds = builder.by_scheme(order, test_rows, outputs, seconds)
     else:
         place = np.argsort(order)
         folds = [Fold(np.sort(place[train]), np.sort(place[held])) for train, held in given]
@@ -220,10 +234,18 @@ def _arrange(
     return order, Splitter(groups, splitter.times, repeats), folds
 
 
+def _check_metric_needs(objective: Objective, splitter: Splitter) -> None:
+    name, needs = objective.metric.name, set(objective.metric.needs)
+    if objective.own_metric and needs & {"groups", "groups_train"} and splitter.groups is None:
+        raise DsrayError(f"The metric {name} takes the rows' groups. Name their column with --group-column.")
+    if not objective.own_metric and needs and splitter.times is not None and not pd.Index(splitter.times).is_unique:
+        raise DsrayError(f"{name} needs one row for each time, and some rows share theirs. Use --metric mae.")
+
+
 def _check(
     reader: TypedReader, rows: np.ndarray, features: Features, objective: Objective, scheme: Scheme, findings: Findings
 ) -> None:
-    if objective.problem == "text":  # it is meant to follow from its source
+    if not objective.kind.is_numeric:  # it is meant to follow from its source
         return
     labels, media = objective.labels, [column.name for column in features.columns if column.kind in ("image", "audio")]
     train, test = (frame.drop(columns=media) for frame in features.learnable)
@@ -261,6 +283,7 @@ def _row_column(layout: Layout, listed: Table) -> str | None:
 def _fingerprint(features: Features, objective: Objective) -> str:
     digest = hashlib.sha256(objective.labels.tobytes())
     digest.update(np.array([size for _, size in sorted(features.media.sizes.items())], np.int64).tobytes())
-    for frame in (features.train, features.test, *([] if objective.texts is None else [pd.Series(objective.texts)])):
+    texts = [] if objective.target.texts is None else [pd.Series(objective.target.texts)]
+    for frame in (features.train, features.test, *texts):
         digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
     return digest.hexdigest()

@@ -9,15 +9,15 @@ import pandas as pd
 from pandas.api import types
 
 from dsray.core.errors import DsrayError, some_of
-from dsray.core.extras import has_extra, has_module, how_to_install
 from dsray.core.options import TaskOptions
-from dsray.tasks.data import Tables
-from dsray.tasks.findings import Findings
-from dsray.tasks.media_files import MEDIA_NAME, MediaFile, MediaKind, sizes_of
-from dsray.tasks.media_index import MediaIndex, Part
-from dsray.tasks.media_layouts import test_files
+from dsray.core.utils.extras import has_extra, has_module, how_to_install
+from dsray.data.findings import Findings
+from dsray.data.media.files import MEDIA_NAME, MediaFile, MediaKind, sizes_of
+from dsray.data.media.index import MediaIndex, Part
+from dsray.data.media.layouts import test_files
+from dsray.data.sources import Tables
+from dsray.data.tables import Table
 from dsray.tasks.roles import ID_NAME
-from dsray.tasks.tables import Table
 
 _NAMES_FILES = re.compile(r"(?i)file|path|name|image|img|photo|picture|audio|sound|clip|recording|uid|id_?code")
 _CELLS_TO_TRY = 60

@@ -9,19 +9,20 @@ import site
 import sys
 import sysconfig
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import cloudpickle
 import numpy as np
 
+from dsray.core.code.user_code import absolute_name, load_named, read_source
 from dsray.core.errors import DsrayError
 from dsray.core.node import Record
 from dsray.core.options import Problem, TaskOptions
-from dsray.core.user_code import absolute_name, load_named, read_source
-from dsray.tasks.findings import Findings
-from dsray.tasks.metrics import Metric, Reads
+from dsray.data.findings import Findings
+from dsray.metrics.catalog import MORE_ARGUMENTS, Metric, Reads
+from dsray.problems import ProblemKind
 
 _PROBE_ROWS = 2000
 
@@ -36,6 +37,7 @@ class OwnMetricSpec(Record):
     reads: Reads
     direction: Literal["maximize", "minimize"]
     perfect: float
+    needs: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,11 @@ class OwnMetric:
         spec = self.spec
         load = functools.cache(lambda: _load(spec.origin, self.stored))
 
-        def compute(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
-            return _call(load(), truth, predicted, weights)
+        def compute(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None, **more: Any) -> float:
+            return _call(load(), truth, predicted, weights, more)
 
-        return Metric(spec.name, spec.direction, spec.reads, get_args(Problem), compute, perfect=spec.perfect)
+        problems = get_args(Problem)
+        return Metric(spec.name, spec.direction, spec.reads, problems, compute, perfect=spec.perfect, needs=spec.needs)
 
 
 def is_own(metric: object) -> bool:
@@ -61,20 +64,24 @@ def is_own(metric: object) -> bool:
 
 
 def try_out(
-    labels: np.ndarray, classes: int, problem: Problem, weighted: bool, options: TaskOptions, findings: Findings
+    labels: np.ndarray, kind: ProblemKind, weighted: bool, options: TaskOptions, findings: Findings
 ) -> OwnMetric:
     """Call it on good and on shuffled predictions, which shows what it reads and which way is better."""
     name, origin, stored = _store(options.metric)
     function = _load(origin, stored)
     if weighted and not _takes_weights(function):
         raise DsrayError(f"The rows have weights, so the metric {name} needs an argument sample_weight.")
-    firsts = np.unique(labels, return_index=True)[1] if classes and labels.ndim == 1 else np.arange(0)
+    firsts = np.unique(labels, return_index=True)[1] if kind.classes and labels.ndim == 1 else np.arange(0)
     truth = labels[np.union1d(firsts, np.linspace(0, len(labels) - 1, _PROBE_ROWS).astype(int))]
     weights, fault = np.ones(len(truth)) if weighted else None, "it gives right and wrong predictions the same score"
-    for reads, good in _good_predictions(truth, classes, problem, options).items():
+    # The real groups are not known yet, so the trial has made-up ones.
+    groups = np.arange(len(truth)) // 10
+    offered = {"groups": groups, "y_train": truth, "groups_train": groups}
+    more = {name: offered[name] for name in MORE_ARGUMENTS if name in _arguments(function)}
+    for reads, good in kind.trial_predictions(truth, options).items():
         try:
-            best = _call(function, truth, good, weights)
-            chance = np.mean([_call(function, truth, _shuffled(good, seed), weights) for seed in range(3)])
+            best = _call(function, truth, good, weights, more)
+            chance = np.mean([_call(function, truth, _shuffled(good, seed), weights, more) for seed in range(3)])
         except MetricFailed as error:
             fault = str(error)
             continue
@@ -83,26 +90,12 @@ def try_out(
             if options.direction not in (None, evident):
                 findings.warn(f"Right predictions would {evident} {name}, but you asked to {options.direction} it.")
             direction = options.direction or evident
-            spec = OwnMetricSpec(name=name, origin=origin, reads=reads, direction=direction, perfect=best)
+            spec = OwnMetricSpec(
+                name=name, origin=origin, reads=reads, direction=direction, perfect=best, needs=tuple(more)
+            )
             return OwnMetric(spec, stored)
-    given = "Classes arrive as 0 to k-1" if classes else "It gets two arrays"
+    given = "Classes arrive as 0 to k-1" if kind.classes else "It gets two arrays"
     raise DsrayError(f"The metric {name}(y_true, y_pred) can't be used: {fault}. {given}.")
-
-
-def _good_predictions(
-    truth: np.ndarray, classes: int, problem: Problem, options: TaskOptions
-) -> dict[Reads, np.ndarray]:
-    if problem == "text":
-        return {"texts": truth}
-    if problem == "regression":
-        return {"values": truth.astype(float)}
-    sure = np.eye(classes)[truth] if problem == "multiclass" else truth
-    doubt = np.random.default_rng(0).uniform(1e-6, 2e-6, sure.shape)  # so that no value passes for a label
-    chances = np.abs(sure - doubt)
-    chances = chances / chances.sum(axis=1, keepdims=True) if problem == "multiclass" else chances
-    forms: dict[Reads, np.ndarray] = {"probabilities": chances, "labels": truth}
-    wanted = "labels" if problem == "ordinal" else options.submit
-    return {reads: good for reads, good in forms.items() if wanted in (None, reads)}
 
 
 def _shuffled(values: np.ndarray, seed: int) -> np.ndarray:
@@ -145,17 +138,31 @@ def _load(origin: str | None, stored: bytes) -> Callable[..., Any]:
     return function
 
 
+def _arguments(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    try:
+        return inspect.signature(function).parameters
+    except ValueError:  # a function in C
+        return {}
+
+
 def _takes_weights(function: Callable[..., Any]) -> bool:
-    arguments = inspect.signature(function).parameters
+    arguments = _arguments(function)
     return "sample_weight" in arguments or any(a.kind == a.VAR_KEYWORD for a in arguments.values())
 
 
-def _call(function: Callable[..., Any], truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
+def _call(
+    function: Callable[..., Any],
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    weights: np.ndarray | None,
+    more: Mapping[str, np.ndarray],
+) -> float:
+    keywords = {name: values.copy() for name, values in more.items()}
+    if weights is not None:
+        keywords["sample_weight"] = weights
     try:
         with warnings.catch_warnings(action="ignore"):
-            value = float(
-                function(truth.copy(), predicted.copy(), **({} if weights is None else {"sample_weight": weights}))
-            )
+            value = float(function(truth.copy(), predicted.copy(), **keywords))
     except Exception as error:  # noqa: BLE001 - it is the user's code
         raise MetricFailed(f"the metric raised {type(error).__name__}: {str(error)[:200]}") from None
     if not abs(value) < 1e100:

@@ -5,9 +5,7 @@ import pandas as pd
 from pandas.api import types
 
 from dsray.core.errors import some_of
-from dsray.core.texts import unpack_texts
-from dsray.tasks.media_sizes import MediaSizes
-from dsray.tasks.metrics import true_class_probability
+from dsray.data.media.sizes import MediaSizes
 from dsray.tasks.task import Task
 
 _MOST_ROWS, _MOST_COLUMNS = 20_000, 150
@@ -54,34 +52,16 @@ def describe_sides(task: Task) -> str:
 
 
 def describe_target(task: Task) -> str:
-    labels, classes, names = task.labels, task.spec.classes, task.spec.targets
-    if task.spec.problem == "text":
-        typical, longest = np.quantile([len(text) for text in labels[:_MOST_ROWS]], [0.5, 0.99])
-        return f"{some_of(names)}: a text of about {typical:.0f} characters, and seldom over {longest:.0f}"
-    if not classes:
-        spans = np.quantile(labels.reshape(len(labels), -1)[:, :20], [0.01, 0.99, 0.5], axis=0).T
-        return "; ".join(
-            "{!r}: mostly from {:.3g} to {:.3g}, with median {:.3g}".format(name, *span)
-            for name, span in zip(names, spans, strict=False)
-        )
-    shares = labels.mean(axis=0) if labels.ndim == 2 else np.bincount(labels) / len(labels)
-    listed = ", ".join(f"{code} = {name[:30]!r} ({shares[code]:.1%})" for code, name in enumerate(classes[:20]))
-    if labels.ndim == 2:
-        return f"{len(classes)} labels, in the columns {listed}"
-    return f"{some_of(names)}: {len(classes)} classes, coded {listed}"
+    return task.kind.describe(task.labels, task.spec.classes, task.spec.targets)
 
 
 def diagnose(task: Task) -> str:
     """What an analyst would check before modelling."""
     train = task.features.iloc[-_MOST_ROWS:, :_MOST_COLUMNS]
     test = task.dataset.test[train.columns].tail(_MOST_ROWS)
-    target = pd.Series(task.labels[-len(train) :].reshape(len(train), -1)[:, 0], train.index)
+    target = pd.Series(task.kind.as_one_number(task.labels[-len(train) :]), train.index)
     if not train.shape[1]:
         return ""
-    if task.dataset.problem == "text":
-        target = target.str.len().astype(float)
-    elif task.dataset.problem == "multiclass":
-        target = (target == target.mode()[0]).astype(float)
     numbers, categories = train.select_dtypes("number"), train.select_dtypes("category")
     signal = pd.Series({name: _explained(target, _segments(train[name])) for name in train}, dtype=float)
     unseen = pd.Series({name: 1 - test[name].isin(train[name]).mean() for name in categories if len(test)}, dtype=float)
@@ -103,20 +83,10 @@ def diagnose(task: Task) -> str:
 
 def analyse_errors(task: Task, rows: np.ndarray, predicted: np.ndarray) -> str:
     """Where out-of-fold predictions go wrong, by segments too large to give a row's label away."""
-    writes = task.dataset.problem == "text"
-    rows, predicted = rows[:_MOST_ROWS], (unpack_texts(predicted) if writes else predicted)[:_MOST_ROWS]
+    rows, predicted = rows[:_MOST_ROWS], task.kind.unpacked(predicted)[:_MOST_ROWS]
     truth, features = task.labels[rows], task.features.iloc[rows, :_MOST_COLUMNS].reset_index(drop=True)
-    if task.metric.name == "rmsle":
-        truth, predicted = np.log1p(truth), np.log1p(predicted.clip(0))
-    misses = pd.DataFrame(
-        {"residual": truth - predicted if predicted.ndim == 1 and not writes else 0.0}, index=features.index
-    )
-    if writes:
-        losses = (truth != predicted).astype(float)
-    elif task.dataset.problem in ("binary", "multiclass", "multilabel"):
-        losses = -np.log(true_class_probability(truth, predicted).clip(1e-6))
-    else:
-        losses = np.abs(truth - predicted) ** (1 if task.metric.name == "mae" else 2)
+    losses, residuals = task.kind.row_errors(task.metric.name, truth, predicted)
+    misses = pd.DataFrame({"residual": residuals}, index=features.index)
     misses["loss"] = losses.reshape(len(rows), -1).mean(axis=1)
     found = []
     for name in features:
@@ -134,10 +104,7 @@ def analyse_errors(task: Task, rows: np.ndarray, predicted: np.ndarray) -> str:
         lines.append(
             f"The worst 5% of rows carry {misses.loss.nlargest(len(rows) // 20).sum() / total:.0%} of the loss"
         )
-    if task.dataset.problem == "multiclass":
-        pairs = pd.DataFrame({"truth": truth, "guess": predicted.argmax(axis=1)}).query("truth != guess").value_counts()
-        lines += [f"Class {true} is taken for {guess} in {count} rows" for (true, guess), count in pairs[:3].items()]
-    return "\n".join(lines)
+    return "\n".join(lines + task.kind.error_notes(truth, predicted))
 
 
 def _segments(column: pd.Series) -> pd.Series:

@@ -8,7 +8,7 @@ from pandas.api import types
 
 from dsray.core.errors import some_of
 from dsray.core.options import TaskOptions
-from dsray.tasks.findings import FROM_OPTION, Findings
+from dsray.data.findings import FROM_OPTION, Findings
 from dsray.tasks.groups import FEWEST_ROWS, agreement
 
 _BY_CHANCE = 0.2  # the share of distinct rows that collide once each column is shuffled

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from dsray.core.errors import DsrayError, did_you_mean, some_of
 from dsray.core.options import TaskOptions
-from dsray.tasks.data import Tables
-from dsray.tasks.findings import FROM_OPTION, Findings
-from dsray.tasks.labels import label_key
-from dsray.tasks.tables import Table
+from dsray.data.findings import FROM_OPTION, Findings
+from dsray.data.labels import label_key
+from dsray.data.sources import Tables
+from dsray.data.tables import Table
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row_?names?|unnamed: 0)|.*[a-z](Id|ID)")
 _WEIGHT_NAME = re.compile(r"(?i)(sample|row|case|instance)[ _]?weights?")

@@ -10,8 +10,8 @@ import pandas as pd
 
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.node import Record
-from dsray.tasks.labels import label_key
-from dsray.tasks.tables import Table
+from dsray.data.labels import label_key
+from dsray.data.tables import Table
 
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
 _PROBES, _MOST_PARTS, _MOST_CANDIDATES, _LONGEST_ID = 20, 4, 7, 100

@@ -10,13 +10,13 @@ from dsray.core.errors import DsrayError
 from dsray.core.options import TaskOptions
 from dsray.core.periods import time_ranks
 from dsray.core.splits import Splitter
+from dsray.data.findings import FROM_OPTION
+from dsray.data.sources import Tables
+from dsray.data.typed_reader import TypedReader
 from dsray.tasks.assembly import Features
-from dsray.tasks.data import Tables
-from dsray.tasks.findings import FROM_OPTION
 from dsray.tasks.groups import group_codes, names_individuals, sharing_targets, unseen_in_test
 from dsray.tasks.roles import Roles
 from dsray.tasks.times import later_in_test
-from dsray.tasks.typed_reader import TypedReader
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,17 @@ from typing import Literal
 
 import pandas as pd
 
+from dsray.core.code.user_code import absolute_name, load_named
 from dsray.core.errors import DsrayError
 from dsray.core.events import TaskSummary
-from dsray.core.files import write_durably
 from dsray.core.node import Record
 from dsray.core.options import TaskOptions
-from dsray.core.user_code import absolute_name, load_named
-from dsray.tasks.data import Source
-from dsray.tasks.description import stated_metrics
-from dsray.tasks.findings import FROM_OPTION, Findings
-from dsray.tasks.locate import description_in, is_visible, public_part, unpack
-from dsray.tasks.metrics import find_metric
+from dsray.core.utils.files import write_durably
+from dsray.data.findings import FROM_OPTION, Findings
+from dsray.data.locate import description_in, is_visible, public_part, unpack
+from dsray.data.sources import Source
+from dsray.metrics.catalog import find_metric
+from dsray.metrics.description import stated_metrics
 
 Direction = Literal["maximize", "minimize"]
 

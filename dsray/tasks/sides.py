@@ -8,13 +8,13 @@ import pandas as pd
 
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.options import TaskOptions
+from dsray.data.features import build_features
+from dsray.data.findings import FROM_OPTION, Findings
+from dsray.data.joins import Join, Key, joined_keys
+from dsray.data.sources import SideTable
+from dsray.data.typed_reader import TypedReader
 from dsray.tasks.checks import gives_away
-from dsray.tasks.data import SideTable
-from dsray.tasks.features import build_features
-from dsray.tasks.findings import FROM_OPTION, Findings
-from dsray.tasks.joins import Join, Key, joined_keys
 from dsray.tasks.roles import ID_NAME, named_column
-from dsray.tasks.typed_reader import TypedReader
 
 _LEAST_MATCHED = 0.1  # of the training rows
 

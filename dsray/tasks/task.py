@@ -4,28 +4,27 @@ import io
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from dsray.core.files import write_durably
-from dsray.core.jobs import Dataset
 from dsray.core.node import Record
 from dsray.core.options import Problem
 from dsray.core.splits import Fold, Splitter
-from dsray.core.texts import pack_texts, unpack_texts
-from dsray.tasks.features import Column
-from dsray.tasks.joins import Join
-from dsray.tasks.media_files import MediaFile, MediaKind
-from dsray.tasks.media_sizes import MediaSizes
-from dsray.tasks.media_store import save_media
-from dsray.tasks.metrics import Metric, find_metric
+from dsray.core.utils.files import write_durably
+from dsray.data.features import Column
+from dsray.data.joins import Join
+from dsray.data.media.files import MediaFile, MediaKind
+from dsray.data.media.sizes import MediaSizes
+from dsray.data.media.store import save_media
+from dsray.metrics.catalog import Metric, find_metric
+from dsray.problems import KINDS, ProblemKind
+from dsray.problems.dataset import Dataset
+from dsray.problems.form import Form
+from dsray.problems.pooling import Pooling
 from dsray.tasks.own_metric import OwnMetric, OwnMetricSpec
 from dsray.tasks.sample_rows import DerivedId
-from dsray.tasks.submission import Form, Layout
-
-Pooling = Literal["mean", "odds", "logarithms", "votes"]
+from dsray.tasks.submission import Layout
 
 
 class TaskSpec(Record):
@@ -48,28 +47,24 @@ class TaskSpec(Record):
     ids_have_suffix: bool = True  # whether the test rows named their media files in full
     media_sizes: MediaSizes = MediaSizes()
 
+    @classmethod
+    def load(cls, folder: Path) -> "TaskSpec":
+        return cls.model_validate_json((folder / "task.json").read_bytes())
+
     @property
     def media(self) -> dict[str, MediaKind]:
         return {column.name: column.kind for column in self.columns if column.kind in ("image", "audio")}
 
     def dataset(self, train: pd.DataFrame, test: pd.DataFrame, splitter: Splitter) -> Dataset:
-        return Dataset(train, test, *self.output_sizes, self.metric, splitter, tuple(self.media), self.time_columns)
+        return Dataset(train, test, self.kind, self.metric, splitter, tuple(self.media), self.time_columns)
+
+    @property
+    def kind(self) -> ProblemKind:
+        return KINDS[self.problem].sized_for(self.classes, self.targets)
 
     @property
     def pooling(self) -> Pooling:
-        """Log loss punishes timidity, and a plain average of models that each know something else is timid."""
-        if self.problem == "text":
-            return "votes"
-        if self.metric == "logloss" and self.problem != "multilabel":
-            return "odds"
-        return "logarithms" if self.metric == "rmsle" and self.problem == "regression" else "mean"
-
-    @property
-    def output_sizes(self) -> tuple[Problem, int, int]:
-        """The problem, its classes and its targets, as `check_predictions` takes them."""
-        if self.problem == "multilabel":
-            return self.problem, 2, len(self.classes)
-        return self.problem, len(self.classes), len(self.targets) if self.problem == "regression" else 1
+        return self.kind.pooling(self.metric)
 
 
 @dataclass(frozen=True)
@@ -89,6 +84,10 @@ class Task:
     @cached_property
     def metric(self) -> Metric:
         return self.own_metric.metric if self.own_metric else find_metric(self.spec.metric)
+
+    @property
+    def kind(self) -> ProblemKind:
+        return self.dataset.kind
 
     @property
     def has_test(self) -> bool:
@@ -113,6 +112,22 @@ class Task:
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[rows]
 
+    def metric_arguments(self, rows: np.ndarray) -> dict[str, np.ndarray | None]:
+        """Return what the metric needs, beside the labels, to score these rows."""
+        if not self.metric.needs:
+            return {}
+        groups, order = self.dataset.splitter.groups, self._history_order
+        offered = {"y_train": self.labels[order], "groups": None, "groups_train": None}
+        if groups is not None:
+            offered |= {"groups": groups[rows], "groups_train": groups[order]}
+        return {name: offered[name] for name in self.metric.needs}
+
+    @cached_property
+    def _history_order(self) -> np.ndarray:
+        """The rows in order of time, or else as in the user's table."""
+        is_in_order = self.dataset.splitter.times is not None or self.file_rows is None
+        return np.arange(len(self.labels)) if is_in_order else np.argsort(np.asarray(self.file_rows))
+
     def save(self, folder: Path) -> None:
         """A run keeps its own copy, so it resumes even if the user's files move or change."""
         write_durably(folder / "task.json", self.spec.model_dump_json(indent=2))
@@ -127,8 +142,7 @@ class Task:
         if self.own_metric:
             write_durably(folder / "metric", self.own_metric.stored)
         optional = {"weights": self.weights, **vars(self.dataset.splitter)}
-        labels = pack_texts(self.labels) if self.spec.problem == "text" else self.labels
-        arrays = {"labels": labels, "submitted_rows": self.layout.rows}
+        arrays = {"labels": self.kind.packed(self.labels), "submitted_rows": self.layout.rows}
         arrays |= {name: column for name, column in optional.items() if column is not None}
         for number, fold in enumerate(self.folds):
             arrays |= {f"train_{number}": fold.train, f"held_{number}": fold.held}
@@ -139,7 +153,7 @@ class Task:
 
     @classmethod
     def load(cls, folder: Path) -> "Task":
-        spec = TaskSpec.model_validate_json((folder / "task.json").read_bytes())
+        spec = TaskSpec.load(folder)
         train, test, template = (pd.read_feather(folder / f"{name}.arrow") for name in ("train", "test", "template"))
         with np.load(folder / "rows.npz", allow_pickle=False) as stored:
             arrays = dict(stored)
@@ -148,10 +162,10 @@ class Task:
         return cls(
             spec=spec,
             dataset=spec.dataset(train, test, splitter),
-            labels=unpack_texts(arrays["labels"]) if spec.problem == "text" else arrays["labels"],
+            labels=spec.kind.unpacked(arrays["labels"]),
             weights=arrays.get("weights"),
             folds=[Fold(arrays[f"train_{number}"], arrays[f"held_{number}"]) for number in range(count)],
-            layout=Layout(template, arrays["submitted_rows"], spec.form),
+            layout=Layout(template, arrays["submitted_rows"], spec.form, spec.kind),
             file_rows=arrays.get("file_rows"),
             own_metric=OwnMetric(spec.own_metric, (folder / "metric").read_bytes()) if spec.own_metric else None,
         )

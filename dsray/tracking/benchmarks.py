@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from dsray.core import offline
+from dsray.core.utils import offline
 
 _BENCH_TAG, _CELL_TAG = "dsray.bench", "dsray.cell"
 

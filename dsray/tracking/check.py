@@ -4,8 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from dsray.core.strings import last_line, one_line
-from dsray.core.urls import without_password
+from dsray.core.utils.strings import last_line, one_line
+from dsray.core.utils.urls import without_password
 from dsray.tracking.settings import client_environment, sqlite_file, tracking_uri
 
 _PATIENCE = 60

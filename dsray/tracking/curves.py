@@ -22,13 +22,13 @@ class Curves:
     def __init__(self, tree: Tree) -> None:
         self.points: list[Metric] = []
         self._tree = tree
-        self._last: events.Entry | None = None
+        self._last: events.JournalEntry | None = None
         self._sampled = self._measured = self._longest_job = 0.0
         self._jobs: list[tuple[float, float]] = []  # those that end after `_measured`
         self._branch_seconds = defaultdict[int, float](float)
         self._branch_keys: dict[int, str] = {}
 
-    def hear(self, entry: events.Entry) -> None:
+    def hear(self, entry: events.JournalEntry) -> None:
         """Before the tree has heard it."""
         if isinstance(entry.event, events.RunResumed):
             self.close()

@@ -10,7 +10,7 @@ import threading
 import traceback
 from pathlib import Path
 
-from dsray.core.garbage import collect_seldom
+from dsray.core.utils.garbage import collect_seldom
 from dsray.journal.folder import RunFolder
 
 _SYNC_EVERY, _RETRY_EVERY = 0.5, 10.0

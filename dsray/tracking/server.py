@@ -11,10 +11,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from dsray.core import offline
 from dsray.core.errors import DsrayError
-from dsray.core.strings import last_line
-from dsray.core.urls import without_password
+from dsray.core.utils import offline
+from dsray.core.utils.strings import last_line
+from dsray.core.utils.urls import without_password
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 5000

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from dsray.core import offline
+from dsray.core.utils import offline
 from dsray.llm.secrets import dotenv_group, settings
 
 STORE = "mlflow.db"

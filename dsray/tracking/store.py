@@ -8,7 +8,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
-from dsray.core.files import locked
+from dsray.core.utils.files import locked
 from dsray.tracking.moving import ARTIFACTS, follow_move
 from dsray.tracking.settings import is_server, sqlite_file
 

@@ -7,8 +7,8 @@ import os
 from typing import NamedTuple
 
 from dsray.core.errors import DsrayError
-from dsray.core.strings import one_line
-from dsray.core.urls import without_password
+from dsray.core.utils.strings import one_line
+from dsray.core.utils.urls import without_password
 from dsray.journal.folder import RunFolder
 from dsray.journal.history import is_in_use
 from dsray.tracking.settings import client_environment

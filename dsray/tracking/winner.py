@@ -13,14 +13,14 @@ from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
-from dsray.core.files import write_durably
-from dsray.core.own_files import RECORD, OwnFiles
-from dsray.predictor.card import CARD, Card, read_card
+from dsray.core.utils.files import write_durably
+from dsray.core.utils.own_files import RECORD, OwnFiles
+from dsray.data.features import Column
+from dsray.predictor.card import CARD, ModelCard, read_card
 from dsray.predictor.members import whole_sets
 from dsray.predictor.predictor import typed_labels
 from dsray.predictor.training import TRAINING
 from dsray.predictor.versions import installed
-from dsray.tasks.features import Column
 
 # dsray itself is copied into the model, so that serving needs neither Ray nor a way to install dsray.
 _PACKAGES = ("core", "journal", "predictor", "sandbox", "tasks")
@@ -93,15 +93,15 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256((folder / CARD).read_bytes()).hexdigest()[:16]
 
 
-def _signature(card: Card) -> ModelSignature:
+def _signature(card: ModelCard) -> ModelSignature:
     form = card.task.form
     inputs = Schema([ColSpec(_input_type(column), column.name) for column in card.task.columns if not column.notes_of])
-    types = ["string" if card.task.problem == "text" else "double"] * len(form.written)
+    types = ["double" if card.task.kind.is_numeric else "string"] * len(form.written)
     for place, labels in enumerate([*form.labels, *form.labels[:1] * len(form.unseen)] if form.labels else []):
         typed = None if form.separator else typed_labels(labels)
         types[place] = "string" if typed is None else "boolean" if "True" in typed else "long"
     outputs = Schema([ColSpec(kind, name) for kind, name in zip(types, form.written, strict=True)])
-    if card.task.problem in ("regression", "ordinal", "text"):
+    if not card.task.kind.has_probabilities:
         return ModelSignature(inputs, outputs)
     return ModelSignature(inputs, outputs, ParamSchema([ParamSpec("probabilities", "boolean", False)]))
 

@@ -3,8 +3,8 @@
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
+from dsray.core.code.space import Dimension, Param, without_defaults
 from dsray.core.node import Node
-from dsray.core.space import Dimension, Param, without_defaults
 from dsray.core.tree import Tree
 from dsray.tuning.studies import rebuild_study, recent, value_of
 

@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
-sys.path[:0] = [str(HERE.parent), str(HERE.parents[1] / "experiments")]
+sys.path[:0] = [str(HERE.parent / "helpers"), str(HERE.parents[1] / "experiments")]
 
 import numpy as np  # noqa: E402
 import pandas as pd  # noqa: E402

@@ -12,9 +12,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from dsray.agent.tools.apart import run_apart
-from dsray.agent.tools.folder import MOST_ENTRIES, Entry, Folder, format_size
-from dsray.agent.tools.pictures import picture
+from dsray.agent.tools.bounded import run_bounded
+from dsray.agent.tools.folder import MOST_ENTRIES, Folder, FolderEntry, format_size
+from dsray.agent.tools.images import encode_image
 from dsray.agent.tools.texts import MOST_PDF_BYTES, excerpt, is_pdf, is_text, lines_of, listing, pdf_excerpt
 from dsray.agent.tools.tool import Output, Tool, ToolError, tool_from
 
@@ -37,7 +37,7 @@ def file_tools(root: Path) -> list[Tool]:
     def read_media_file(path: str) -> Output:
         """Look at an image file."""
         with folder.open(path) as file:
-            return picture(file, path)
+            return encode_image(file, path)
 
     def list_directory(path: str = ".") -> str:
         """List a folder's files, with their sizes, and its folders."""
@@ -46,7 +46,7 @@ def file_tools(root: Path) -> list[Tool]:
 
     def directory_tree(path: str = ".", depth: Annotated[int, Field(ge=1, le=20)] = 3) -> str:
         """Show a folder and what lies below it, as a tree."""
-        children: dict[PurePosixPath, list[Entry]] = {}
+        children: dict[PurePosixPath, list[FolderEntry]] = {}
         for entry in folder.walk(path, depth):
             children.setdefault(entry.path.parent, []).append(entry)
         lines = _tree(children, PurePosixPath(path))
@@ -56,13 +56,13 @@ def file_tools(root: Path) -> list[Tool]:
         """Find files below a folder by name, with a pattern such as *.csv. With `containing`, a regular expression,
         show their lines that match it. Case is ignored."""
         in_one_file = not stat.S_ISDIR((status := folder.status(path)).st_mode)
-        entries = [Entry(PurePosixPath(path), "file", status.st_size)] if in_one_file else list(folder.walk(path))
+        entries = [FolderEntry(PurePosixPath(path), "file", status.st_size)] if in_one_file else list(folder.walk(path))
         found = [entry for entry in entries if _is_named(entry.path, pattern)]
         if containing:
             files = [entry.path for entry in found if entry.kind == "file"]
             # It stops by itself in half the time, with what it has, unless one match takes all of it.
             seconds = _SEARCH_SECONDS
-            lines = run_apart("The search", seconds, _matching_lines, folder, files, containing, seconds / 2)
+            lines = run_bounded("The search", seconds, _matching_lines, folder, files, containing, seconds / 2)
         else:
             lines = [_line(entry, str(entry.path)) for entry in found]
         result = listing(lines, "Narrow the search.") or "Nothing matches."
@@ -96,17 +96,17 @@ def read_lines(folder: Folder, path: str, first: int, last: int | None = None) -
         if is_pdf(start):
             if len(content := file.read(MOST_PDF_BYTES + 1)) > MOST_PDF_BYTES:
                 raise ToolError(f"{path} is over {format_size(MOST_PDF_BYTES)}. Read it with code.")
-            return run_apart(f"Reading {path}", _PDF_SECONDS, pdf_excerpt, content, first, last)
+            return run_bounded(f"Reading {path}", _PDF_SECONDS, pdf_excerpt, content, first, last)
         if not is_text(start):
             raise ToolError(f"{path} is not text. Use read_media_file for an image, and code for other files.")
         return excerpt(lines_of(file), first, last)
 
 
-def _line(entry: Entry, name: str) -> str:
+def _line(entry: FolderEntry, name: str) -> str:
     return f"{name}/" if entry.kind == "folder" else f"{name} ({entry.remark})"
 
 
-def _tree(children: dict[PurePosixPath, list[Entry]], top: PurePosixPath, indent: str = "") -> list[str]:
+def _tree(children: dict[PurePosixPath, list[FolderEntry]], top: PurePosixPath, indent: str = "") -> list[str]:
     entries, lines = sorted(children.get(top, []), key=lambda entry: entry.kind != "folder"), []
     for entry in entries[:_SHOWN_PER_FOLDER]:
         lines += [indent + _line(entry, entry.path.name), *_tree(children, entry.path, indent + "  ")]

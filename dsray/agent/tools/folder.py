@@ -28,7 +28,7 @@ def format_size(size: float) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class FolderEntry:
     path: PurePosixPath  # from the folder's top
     kind: Literal["file", "folder", "link to a folder", "link that can't be followed", "special file"]
     size: int = 0
@@ -76,7 +76,7 @@ class Folder:
             os.close(handle)
         raise ToolError(f"{str(path)!r} is a pipe, a socket or a device. Only ordinary files can be read.")
 
-    def entries(self, path: str | PurePosixPath = ".") -> list[Entry]:
+    def entries(self, path: str | PurePosixPath = ".") -> list[FolderEntry]:
         if not stat.S_ISDIR(self.status(path).st_mode):
             raise ToolError(f"{str(path)!r} is not a folder. Name the folder that holds it.")
         handle = self._descend(path)
@@ -88,7 +88,7 @@ class Folder:
             os.close(handle)
         return sorted(entries, key=lambda entry: entry.path.name)
 
-    def walk(self, path: str | PurePosixPath = ".", depth: int = 30) -> Iterator[Entry]:
+    def walk(self, path: str | PurePosixPath = ".", depth: int = 30) -> Iterator[FolderEntry]:
         """Nearest to the top first, and MOST_ENTRIES at most. Links to folders are not entered, since they may loop."""
         deepest = len(PurePosixPath(path).parts) + depth
         waiting = deque(self.entries(path))
@@ -117,14 +117,18 @@ class Folder:
             raise _unreadable(path, error) from None
         return handle
 
-    def _entry(self, path: PurePosixPath, found: os.DirEntry[str]) -> Entry:
+    def _entry(self, path: PurePosixPath, found: os.DirEntry[str]) -> FolderEntry:
         try:
             status = self.status(path, advise=False) if found.is_symlink() else found.stat(follow_symlinks=False)
         except (ToolError, OSError):
-            return Entry(path, "link that can't be followed")
+            return FolderEntry(path, "link that can't be followed")
         if stat.S_ISDIR(status.st_mode):
-            return Entry(path, "link to a folder" if found.is_symlink() else "folder")
-        return Entry(path, "file", status.st_size) if stat.S_ISREG(status.st_mode) else Entry(path, "special file")
+            return FolderEntry(path, "link to a folder" if found.is_symlink() else "folder")
+        return (
+            FolderEntry(path, "file", status.st_size)
+            if stat.S_ISREG(status.st_mode)
+            else FolderEntry(path, "special file")
+        )
 
     def _files_like(self, path: str) -> str:
         """A file of that name in another folder comes first."""

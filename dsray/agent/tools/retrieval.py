@@ -10,14 +10,14 @@ from typing import Annotated
 
 from pydantic import Field
 
-from dsray.agent.tools.apart import run_apart
+from dsray.agent.tools.bounded import run_bounded
 from dsray.agent.tools.folder import Folder, format_size
 from dsray.agent.tools.markup import HTML_SUFFIXES, html_as_text
 from dsray.agent.tools.texts import clip, decode, is_pdf, is_text, pdf_pages
 from dsray.agent.tools.tool import Tool, ToolError, tool_from
 from dsray.agent.tools.word_index import WordIndex
 from dsray.core.errors import DsrayError
-from dsray.core.strings import encodable
+from dsray.core.utils.strings import encodable
 
 _SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", *HTML_SUFFIXES, ".pdf")
 _MOST_BYTES = 200_000_000
@@ -139,7 +139,7 @@ def _files(paths: Iterable[Path]) -> dict[Path, tuple[str, bool]]:
 def _sections(file: Path) -> Iterator[tuple[str, str]]:
     content = file.read_bytes()
     if is_pdf(content):
-        pages = run_apart("reading it", _PDF_SECONDS, _pages, content)
+        pages = run_bounded("reading it", _PDF_SECONDS, _pages, content)
         yield from ((f"page {number}", text) for number, text in enumerate(pages, 1))
         return
     if not is_text(content):

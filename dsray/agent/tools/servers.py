@@ -17,13 +17,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, TextIO
 
-from dsray.agent.tools.apart import python_command
-from dsray.agent.tools.pictures import picture
+from dsray.agent.tools.bounded import python_command
+from dsray.agent.tools.images import encode_image
 from dsray.agent.tools.texts import clip, decode
 from dsray.agent.tools.tool import Image, Output, Tool, ToolError
 from dsray.core.errors import DsrayError, did_you_mean
-from dsray.core.mcp_server import McpServer
-from dsray.core.strings import encodable, last_line, one_line
+from dsray.core.options.mcp_server import McpServer
+from dsray.core.utils.strings import encodable, last_line, one_line
 from dsray.llm.secrets import Redactor, settings
 
 if TYPE_CHECKING:
@@ -152,7 +152,7 @@ class _Connection:
 
         server, expand = self._server, partial(_VARIABLE.sub, lambda match: self._variables[match[1]])
         if server.command:
-            python, *arguments = python_command("dsray.agent.tools.keeper")
+            python, *arguments = python_command("dsray.agent.tools.server_process")
             arguments += [str(os.getpid()), os.path.expanduser(server.command), *map(expand, server.args)]  # noqa: PTH111
             environment = {name: expand(value) for name, value in server.env.items()}
             how = StdioServerParameters(command=python, args=arguments, env=environment)
@@ -237,7 +237,7 @@ def _output(result: "mcp.types.CallToolResult") -> Output:
             texts.append(block.text)
         elif block.type == "image":
             try:
-                shown = picture(io.BytesIO(base64.b64decode(block.data)), "An image")
+                shown = encode_image(io.BytesIO(base64.b64decode(block.data)), "An image")
             except (ToolError, ValueError):
                 shown = Output("[An image that can't be shown.]")
             texts.append(shown.text)

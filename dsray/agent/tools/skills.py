@@ -13,9 +13,9 @@ from dsray.agent.tools.folder import Folder
 from dsray.agent.tools.texts import clip, decode
 from dsray.agent.tools.tool import Tool, ToolError, tool_from
 from dsray.agent.tools.word_index import WordIndex
-from dsray.core import files
 from dsray.core.errors import DsrayError, did_you_mean, some_of
-from dsray.core.strings import encodable, one_line
+from dsray.core.utils import files
+from dsray.core.utils.strings import encodable, one_line
 
 _MOST_LISTED = 3000  # characters, which every call pays for
 _NOT_SEARCHED = {".git", ".venv", "node_modules", "__MACOSX"}

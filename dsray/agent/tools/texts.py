@@ -7,7 +7,7 @@ from typing import BinaryIO
 import webencodings
 
 from dsray.agent.tools.tool import ToolError
-from dsray.core.strings import encodable
+from dsray.core.utils.strings import encodable
 
 MOST_CHARACTERS = 8000  # in one result, so that a conversation never has to cut its middle out
 MOST_PDF_BYTES = 100_000_000
@@ -75,7 +75,7 @@ def listing(lines: list[str], advice: str) -> str:
 
 
 def pdf_pages(content: bytes) -> tuple[int, Iterator[str]]:
-    """How many pages there are, and their texts. Use it only inside `run_apart`."""
+    """How many pages there are, and their texts. Use it only inside `run_bounded`."""
     import pypdf
 
     reader = pypdf.PdfReader(io.BytesIO(content))
@@ -85,7 +85,7 @@ def pdf_pages(content: bytes) -> tuple[int, Iterator[str]]:
 
 
 def pdf_excerpt(content: bytes, first: int, last: int | None = None) -> str:
-    """`excerpt` of a PDF's text, with no page read that isn't needed. Call it through `run_apart`."""
+    """`excerpt` of a PDF's text, with no page read that isn't needed. Call it through `run_bounded`."""
     count, texts = pdf_pages(content)
     pages = (f"[Page {n} of {count}]\n{text or '[No text: it may be a scan.]'}" for n, text in enumerate(texts, 1))
     return excerpt((line for page in pages for line in page.split("\n")), first, last)

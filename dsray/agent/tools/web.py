@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from dsray.agent.tools.addresses import checked_addresses
-from dsray.agent.tools.apart import run_apart
+from dsray.agent.tools.bounded import run_bounded
 from dsray.agent.tools.files import Line
+from dsray.agent.tools.images import encode_image
 from dsray.agent.tools.markup import html_as_text
-from dsray.agent.tools.pictures import picture
 from dsray.agent.tools.texts import MOST_CHARACTERS, decode, excerpt, is_pdf, is_text, pdf_excerpt
 from dsray.agent.tools.tool import Output, Tool, ToolError, tool_from
 from dsray.llm.secrets import settings
@@ -38,7 +38,7 @@ def web_tools(allow_private: bool) -> list[Tool]:
     def fetch_url(url: str, start_line: Line = 1) -> Output:
         """Read a web page, a text file, a PDF or an image from an http or https address."""
         # One limit then covers the name's look-up, a server that trickles, unpacking and parsing.
-        return run_apart("Fetching it", _SECONDS, fetch, url, allow_private, start_line)
+        return run_bounded("Fetching it", _SECONDS, fetch, url, allow_private, start_line)
 
     return [tool_from(fetch_url)]
 
@@ -48,7 +48,7 @@ def fetch(url: str, allow_private: bool, start_line: int = 1) -> Output:
     if is_pdf(page.content):
         return Output(pdf_excerpt(page.content, start_line))
     if page.media_type.startswith("image/") and "svg" not in page.media_type:
-        return picture(io.BytesIO(page.content), "The address")
+        return encode_image(io.BytesIO(page.content), "The address")
     if not is_text(page.content):
         raise ToolError(f"it holds {page.media_type or 'binary data'}. Only text, PDFs and images can be read.")
     text = decode(page.content, page.encoding or "utf-8")

@@ -7,7 +7,7 @@ import unicodedata
 import weakref
 from collections.abc import Iterable
 
-from dsray.core.strings import encodable
+from dsray.core.utils.strings import encodable
 
 _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
 # In a few short texts these are rare enough to outweigh the words that matter.

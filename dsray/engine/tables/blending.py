@@ -1,18 +1,20 @@
 """Keeps a running blend of the complete nodes, and at the end makes it a node of its own."""
 
+import textwrap
 import time
 
 import numpy as np
 
 from dsray.core.events import FoldScored, NodeBlended, NodeFinished, NodeProposed, NodeRequested
-from dsray.core.files import write_durably
 from dsray.core.node import Failure, Node, Proposal, Request
+from dsray.core.tree import Tree
+from dsray.core.utils.files import write_durably
 from dsray.engine.run import Run
 from dsray.engine.tables.solution import blend_source
 from dsray.journal.folder import Predictions
-from dsray.tasks.mixing import Mixer, mix
+from dsray.scoring.blending import Mixer
+from dsray.scoring.scores import CROSS_FIT_PARTS, score
 from dsray.tasks.own_metric import MetricFailed
-from dsray.tasks.scoring import CROSS_FIT_PARTS, score
 from dsray.tasks.task import Task
 
 _RUNNERS_UP = 5  # the best nodes outside the running blend get one more chance at the end
@@ -27,7 +29,7 @@ class Blender:
         self.closing_seconds = 0.0  # what `add_node` is likely to take
         self._run = run
         self._task = task
-        self.blends = run.options.blend and task.spec.problem != "text"  # texts have no average
+        self.blends = run.options.blend and task.kind.surrogate_loss(task.metric.name) is not None
         self._by_fold: list[np.ndarray] = []  # the running blend's predictions
         self._held: dict[int, np.ndarray] = {}  # those of the last contenders
         self._loss = 0.0
@@ -75,13 +77,13 @@ class Blender:
             return
         write_durably(run.folder.code(node_id), blend_source(run.folder, run.tree, task, weights))
         shares = ", ".join(f"{weight:.0%} of node {member}" for member, weight in weights.items())
-        plan = f"Average {shares}. The score is that of weights fitted on other rows."
-        title = f"{len(weights)} of {len(contenders)} nodes"
+        plan = f"Average {shares}. The weights are cross-validated, so they don't inflate the score."
+        title = _title(run.tree, list(weights))
         run.record(NodeProposed(node=node_id, proposal=Proposal(title=title, plan=plan, weights=weights)))
         for fold, part in enumerate(parts):
             tests = [run.folder.predictions(member, fold, "test") for member in weights]
             run.folder.save_predictions(
-                node_id, fold, Predictions(part, mix(task.spec.pooling, tests, list(weights.values())))
+                node_id, fold, Predictions(part, task.spec.pooling.mix(tests, list(weights.values())))
             )
             run.record(FoldScored(node=node_id, fold=fold, score=scores[fold]))
         run.record(NodeFinished(node=node_id, status="complete", score=whole, seconds=time.monotonic() - started))
@@ -107,7 +109,7 @@ class Blender:
             return
         self._fit(contenders)
         members = [self._held[member] for member in self.weights]
-        self._by_fold = self._split(mix(self._task.spec.pooling, members, list(self.weights.values())))
+        self._by_fold = self._split(self._task.spec.pooling.mix(members, list(self.weights.values())))
         self.closing_seconds = min(time.monotonic() - started, 0.05 * run.elapsed) * (CROSS_FIT_PARTS + 1)
 
     def _fit(self, contenders: list[Node]) -> Mixer:
@@ -121,3 +123,12 @@ class Blender:
 
     def _split(self, held: np.ndarray) -> list[np.ndarray]:
         return np.split(held, np.cumsum([len(fold.held) for fold in self._task.folds])[:-1])
+
+
+def _title(tree: Tree, members: list[int]) -> str:
+    """Name a blend by the drafts that its members descend from, the weightiest first."""
+    drafts = (tree.nodes[tree.nodes[member].branch or 0].proposal for member in members)
+    names = list(dict.fromkeys(textwrap.shorten(draft.title, 30, placeholder="...") for draft in drafts if draft))
+    if len(names) == 1 < len(members):
+        return f"{len(members)} versions of {names[0]}"
+    return " + ".join(names if len(names) <= 3 else [*names[:2], f"{len(names) - 2} more"])

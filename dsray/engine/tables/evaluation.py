@@ -8,13 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from dsray.core.code.needs import read_needs
+from dsray.core.code.space import InvalidCandidate, complete_params, read_space
 from dsray.core.events import FoldScored, NodeFinished, NodeRefitted, NodeSampled
+from dsray.core.interfaces import Sandbox
 from dsray.core.jobs import FitJob, JobResult
-from dsray.core.needs import read_needs
 from dsray.core.node import Failure, Node, Score
-from dsray.core.predictions import InvalidPredictions, read_predictions
-from dsray.core.seams import Sandbox
-from dsray.core.space import InvalidCandidate, complete_params, read_space
 from dsray.core.splits import Fold
 from dsray.engine.evaluation import USUAL_JOB_LIMIT, Evaluation, failure_of, work_of
 from dsray.engine.run import Run
@@ -24,8 +23,9 @@ from dsray.engine.tables.outputs import pick_winner, recognise_files, write_winn
 from dsray.engine.tables.schedule import Schedule
 from dsray.engine.tables.storage import Storage
 from dsray.journal.folder import Predictions, stage_name
+from dsray.problems import InvalidPredictions
+from dsray.scoring.scores import score
 from dsray.tasks.own_metric import MetricFailed
-from dsray.tasks.scoring import score
 from dsray.tasks.task import Task
 
 _SAMPLE_SHARE, _SMALLEST_SAMPLE = 0.1, 500
@@ -37,9 +37,7 @@ _STAND_IN_FIT = """
 if "fit" not in globals():
     def fit(X, y, context):
         import numpy
-        if context.problem == "text":
-            return lambda rows: [""] * len(rows)
-        return lambda rows: numpy.ones((len(rows), context.targets if context.targets > 1 else context.classes or 1))
+        return lambda rows: numpy.full((len(rows), *{shape}), {value!r})
 """
 
 
@@ -61,7 +59,7 @@ class TableEvaluation(Evaluation):
 
     @property
     def job_limit(self) -> float:
-        deep = (self._task.spec.media or self._task.spec.problem == "text") and not self._run.options.node_time
+        deep = (self._task.spec.media or not self._task.kind.is_numeric) and not self._run.options.node_time
         return max(super().job_limit, _LEAST_DEEP_LIMIT) if deep else super().job_limit
 
     def fold_seconds_left(self, gpu: bool) -> float:
@@ -100,7 +98,12 @@ class TableEvaluation(Evaluation):
             read_needs(code)
         except InvalidCandidate as error:
             return Failure(kind="invalid", message=str(error))
-        whole = code if finished else code + _STAND_IN_FIT
+        kind = self._task.kind
+        whole = (
+            code
+            if finished
+            else code + _STAND_IN_FIT.format(shape=kind.shape(1)[1:], value=1 if kind.is_numeric else "")
+        )
         job = fit_job(
             self._task,
             f"trial-{next(self._trials)}",
@@ -235,7 +238,7 @@ class TableEvaluation(Evaluation):
             return failure
         dataset, held = self._task.dataset, len(job.held_rows)
         try:
-            values = read_predictions(result.output, held + len(dataset.test), *dataset.output_sizes)
+            values = dataset.kind.read(result.output, held + len(dataset.test))
         except InvalidPredictions as error:
             return Failure(kind="invalid", message=str(error))
         return Predictions(values[:held], values[held:])
@@ -246,5 +249,5 @@ def _sample_of(task: Task) -> Fold:
     train, held = task.folds[0]
     size = max(_SMALLEST_SAMPLE, int(len(train) * _SAMPLE_SHARE))
     columns = task.labels[train].reshape(len(train), -1).T
-    of_each_class = [train[column == label][-5:] for column in columns for label in range(task.dataset.classes)]
+    of_each_class = [train[column == label][-5:] for column in columns for label in range(task.kind.classes)]
     return Fold(np.unique(np.concatenate([train[-size:], *of_each_class])), held[:_SMALLEST_SAMPLE])

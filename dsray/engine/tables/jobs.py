@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from dsray.core.files import write_durably
+from dsray.core.code.needs import read_needs
+from dsray.core.code.space import Param
 from dsray.core.jobs import FitJob
-from dsray.core.needs import read_needs
-from dsray.core.space import Param
 from dsray.core.splits import Fold
+from dsray.core.utils.files import write_durably
+from dsray.data.media.store import stored_media
 from dsray.journal.folder import RunFolder
 from dsray.predictor.versions import versions_for
-from dsray.tasks.media_store import stored_media
 from dsray.tasks.task import Task
 
 
@@ -42,15 +42,9 @@ def fit_job(
         weights=task.weights_of(rows.train),
         held_rows=rows.held,
         time_limit=limit,
-        most_bytes=(len(rows.held) + len(dataset.test)) * _bytes_for_a_row(task, rows.train),
+        most_bytes=(len(rows.held) + len(dataset.test)) * task.kind.most_bytes_per_row(task.labels[rows.train[:1000]]),
         keep_model=keep_model,
     )
-
-
-def _bytes_for_a_row(task: Task, train: np.ndarray) -> int:
-    if task.spec.problem != "text":
-        return 8 * max(task.dataset.targets, task.dataset.classes)
-    return 1000 + 16 * int(np.mean([len(text) for text in task.labels[train[:1000]]]))  # on average
 
 
 def save_model(folder: RunFolder, node: int, fold: int | None, model: bytes) -> None:

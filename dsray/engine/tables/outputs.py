@@ -3,14 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from dsray.core.needs import read_needs
+from dsray.core.code.needs import read_needs
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.engine.tables.solution import solution_source
 from dsray.journal.folder import RunFolder
-from dsray.predictor.card import Card, write_model
-from dsray.tasks.mixing import Fitted, Mixture
-from dsray.tasks.scoring import fit_rule
+from dsray.journal.migrations import solution_of_format_1
+from dsray.predictor.card import ModelCard, write_model
+from dsray.scoring.blending import Fitted, Mixture
+from dsray.scoring.scores import fit_rule
 from dsray.tasks.task import Task
 
 
@@ -22,12 +23,12 @@ def pick_winner(tree: Tree, task: Task) -> Node | None:
 
 def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> None:
     submission, rule = submission_of(folder, tree, task, winner)
-    for name, content in _files_of(folder, winner, submission).items():
-        folder.own_files.write(name, content)
+    folder.own_files.write(folder.submission.name, _as_csv(submission))
+    folder.own_files.write(folder.best_solution.name, solution_source(folder, tree, winner, task.spec.targets))
     mixture, stored_rule = _mixture(tree, task, winner), None if rule is None else rule.tolist()
     members = {model.node for model in mixture.models()}
     pretrained = sorted({name for node in members for name in _pretrained(folder.read_code(node))})
-    card = Card(
+    card = ModelCard(
         winner=winner.name,
         task=task.spec,
         mixture=mixture,
@@ -41,15 +42,12 @@ def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> Non
 def recognise_files(folder: RunFolder, tree: Tree, task: Task) -> None:
     """Record what an earlier version wrote for the winner so far, so that only a user's edits are kept aside."""
     if folder.own_files.is_unrecorded and (winner := pick_winner(tree, task)) and folder.has_predictions(winner):
-        for name, content in _files_of(folder, winner, submission_of(folder, tree, task, winner)[0]).items():
-            folder.own_files.record(name, content)
+        folder.own_files.record(folder.submission.name, _as_csv(submission_of(folder, tree, task, winner)[0]))
+        folder.own_files.record(folder.best_solution.name, solution_of_format_1(folder.read_code(winner.id), winner))
 
 
-def _files_of(folder: RunFolder, winner: Node, submission: pd.DataFrame) -> dict[str, str]:
-    return {
-        folder.submission.name: submission.to_csv(index=False, lineterminator="\n"),
-        folder.best_solution.name: solution_source(folder, winner),
-    }
+def _as_csv(submission: pd.DataFrame) -> str:
+    return str(submission.to_csv(index=False, lineterminator="\n"))
 
 
 def _pretrained(code: str) -> tuple[str, ...]:

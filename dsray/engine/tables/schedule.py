@@ -3,8 +3,8 @@
 import math
 from collections.abc import Collection
 
+from dsray.core.interfaces import Sandbox
 from dsray.core.node import Node
-from dsray.core.seams import Sandbox
 from dsray.engine.evaluation import seconds_until_closing
 from dsray.engine.run import Run
 from dsray.engine.tables.blending import Blender
@@ -40,10 +40,10 @@ class Schedule:
         """The blend is fitted while the refits run."""
         weights = self._blender.weights
         due = [node for node in self.to_refit(weights) if weights[node.id] >= _LEAST_WEIGHT]
-        lanes = {False: 0.0, True: 0.0}
+        by_device = {False: 0.0, True: 0.0}
         for node in due:
-            lanes[self._sandbox.on_gpu(node.gpu)] += self.refit_seconds(node) / self._sandbox.workers(node.gpu)
-        refits = min(max([*lanes.values(), *map(self.refit_seconds, due)]), _MOST_FOR_REFITS * self._allowed)
+            by_device[self._sandbox.on_gpu(node.gpu)] += self.refit_seconds(node) / self._sandbox.workers(node.gpu)
+        refits = min(max([*by_device.values(), *map(self.refit_seconds, due)]), _MOST_FOR_REFITS * self._allowed)
         return self.job_seconds_left - max(self._blender.closing_seconds, refits)
 
     def fold_seconds_left(self, gpu: bool) -> float:

@@ -1,17 +1,20 @@
-"""The winner as one module that keeps the candidate contract, and that also runs as a script."""
+"""Writes a node's code for a person to read and run, and the code of a blend."""
 
 import ast
-import pprint
-from importlib import resources
+import textwrap
 
-import jinja2
-
-from dsray.core.needs import read_needs
+from dsray.core.code.merging import merge_modules
+from dsray.core.code.needs import read_needs
+from dsray.core.code.source import Statement, join_statements, literal, parse_quietly, split_statements
+from dsray.core.code.space import with_defaults
+from dsray.core.errors import some_of
 from dsray.core.node import Node
-from dsray.core.source import parse_quietly
 from dsray.core.tree import Tree
+from dsray.core.utils.strings import one_line, printable
 from dsray.journal.folder import RunFolder
-from dsray.tasks.mixing import PROBABILITY_FLOOR
+from dsray.journal.history import score_of
+from dsray.recipes.bundler import Bundle
+from dsray.recipes.files import part_sources
 from dsray.tasks.task import Task
 
 _AS_A_SCRIPT = """if __name__ == "__main__":
@@ -19,70 +22,69 @@ _AS_A_SCRIPT = """if __name__ == "__main__":
 
     dsray.run_solution(__file__, fit)  # trains on all the rows, without Ray. See --help.
 """
+_HOW_TO_RUN = """To train it on all the rows and predict the test rows, or other ones:
+
+    python best_solution.py [ROWS] [--out predictions.csv] [--run RUN_FOLDER]
+
+`fit(X, y, context)` trains, and returns a function that predicts."""
 
 
-def solution_source(folder: RunFolder, node: Node) -> str:
-    parts, proposal = [_without_main(folder.read_code(node.id)).rstrip()], node.proposal
-    if proposal and any(proposal.params[name] != part.start for name, part in proposal.space.items()):
-        tuned = {
-            name: part.model_dump(exclude_defaults=True) | {"default": proposal.params[name]}
-            for name, part in proposal.space.items()
-        }
-        literal = pprint.pformat(tuned, width=110, sort_dicts=False)
-        parts.append(f"# These defaults are the values that node {node.id} was scored with.\nSPACE = {literal}")
-    return "\n\n\n".join([*parts, _AS_A_SCRIPT])
+def solution_source(folder: RunFolder, tree: Tree, node: Node, targets: list[str]) -> str:
+    """Return a node's code with a docstring about it, and with a block that runs it as a script."""
+    assert node.proposal is not None
+    task, score = tree.start.task, score_of(node)
+    folds = f"{len(node.folds)} of {task.folds} folds" if len(node.folds) < task.folds else "held-out rows"
+    better = "higher" if task.direction == "maximize" else "lower"
+    facts = {
+        "Task": task.name,
+        "Target": some_of(targets),
+        "Score": f"{task.metric} {score:.5g} on {folds} ({better} is better)",
+        "Node": node.name,
+        "Plan": node.proposal.plan[:600],
+    }
+    lines = [
+        textwrap.fill(f"{name + ':':8}{one_line(fact)}", 110, subsequent_indent=" " * 8)
+        for name, fact in facts.items()
+        if fact
+    ]
+    about = "\n".join(map(printable, "\n".join(lines).split("\n"))).replace("\\", "\\\\").replace('"""', r"\"\"\"")
+    code = with_defaults(_bare(folder.read_code(node.id)), node.proposal.params)
+    return f'"""A solution that dsray found.\n\n{about}\n\n{_HOW_TO_RUN}\n"""\n\n{code.strip()}\n\n\n{_AS_A_SCRIPT}'
 
 
 def blend_source(folder: RunFolder, tree: Tree, task: Task, weights: dict[int, float]) -> str:
-    needs = {member: read_needs(folder.read_code(member)) for member in weights}
-    members = [
-        {
-            "id": node.id,
-            "name": " ".join(node.name.split()),
-            "weight": weights[node.id],
-            "params": repr(node.proposal.params if node.proposal else {}),
-            "body": _as_body(_without_main(folder.read_code(node.id)), bool(needs[node.id].embedding)),
-        }
-        for node in (tree.nodes[member] for member in weights)
-    ]
-    text = (resources.files("dsray.engine.tables") / "blend.py.j2").read_text(encoding="utf-8")
-    template = jinja2.Template(text, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined)
-    facts = {"problem": task.spec.problem, "targets": task.dataset.targets, "pooling": task.spec.pooling}
-    declared = {
-        "gpu": any(need.gpu for need in needs.values()),
-        "pretrained": sorted({name for need in needs.values() for name in need.pretrained}),
-        "embeds": any(need.embedding for need in needs.values()),
-    }
-    return str(template.render(members=members, floor=PROBABILITY_FLOOR, **facts, **declared))
+    codes = {member: _bare(folder.read_code(member)) for member in weights}
+    needs = {member: read_needs(code) for member, code in codes.items()}
+    settings = {"POOLING": task.spec.pooling.name, "PROBLEM": task.spec.problem}
+    own = list(split_statements(Bundle("ml/blend.py", part_sources(), settings).code(["fit_blend"], False)))
+    if any(need.embedding for need in needs.values()):
+        own.append(Statement("from dsray.sandbox.embedding import embedding_fit"))
+    contract = [Statement(f"{name} = None") for name in ("GPU", "PRETRAINED", "SPACE", "embed")]
+    roots = {member: ["fit", "embed"] if need.embedding else ["fit"] for member, need in needs.items()}
+    merged = merge_modules(codes, roots, [*own, *contract])
+
+    lines = ["def fit(X, y, context):", "    members = ["]
+    for node in (tree.nodes[member] for member in weights):
+        assert node.proposal is not None
+        fit = ", ".join(merged.exports[node.id])
+        fit = f"embedding_fit({fit})" if needs[node.id].embedding else fit
+        lines.append(f"        # {printable(one_line(node.name))}")
+        lines.append(f"        ({weights[node.id]:.4f}, {fit}, {literal(node.proposal.params)}),")
+    lines += ["    ]", "    return fit_blend(members, X, y, context)"]
+    declared = [Statement("GPU = True")] if any(need.gpu for need in needs.values()) else []
+    if pretrained := sorted({name for need in needs.values() for name in need.pretrained}):
+        declared.append(Statement(f"PRETRAINED = {literal(pretrained)}"))
+    statements = [*declared, Statement("\n".join(lines)), *own, *merged.statements]
+    return join_statements(sorted(statements, key=lambda statement: not statement.is_import))
 
 
-def _without_main(code: str) -> str:
-    lines = code.split("\n")
-    for statement in reversed(parse_quietly(code).body):
-        if (
-            isinstance(statement, ast.If)
-            and ast.unparse(statement.test) == "__name__ == '__main__'"
-            and not statement.orelse
-        ):
+def _bare(code: str) -> str:
+    """Return code without its docstring, and without its block for running as a script."""
+    lines, statements = code.split("\n"), parse_quietly(code).body
+    for statement in reversed(statements):
+        is_main = isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
+        is_docstring = statement is statements[0] and ast.get_docstring(ast.Module([statement], [])) is not None
+        has_own_lines = not any(other.lineno == statement.end_lineno for other in statements[1:2])
+        if (is_main and not getattr(statement, "orelse", None)) or (is_docstring and has_own_lines):
             del lines[statement.lineno - 1 : statement.end_lineno]
     return "\n".join(lines)
-
-
-def _as_body(code: str, embeds: bool) -> str:
-    """A module as the body of a function that returns its `fit`, so that members' names can't clash."""
-    parts = list(ast.walk(parse_quietly(code)))
-    if any(map(_needs_a_module, parts)):
-        quoted = code.replace("\\", "\\\\").replace("'''", r"\'\'\'")
-        fit = "embedding_fit(module['fit'], module['embed'])" if embeds else "module['fit']"
-        return f"    module = {{'__name__': 'member'}}\n    exec('''\n{quoted}\n''', module)\n    return {fit}"
-    strings = (part for part in parts if isinstance(part, ast.Constant | ast.JoinedStr))
-    inside = {line for part in strings for line in range(part.lineno + 1, (part.end_lineno or 0) + 1)}
-    lines = enumerate(code.rstrip().split("\n"), 1)
-    body = "\n".join("    " * bool(line and number not in inside) + line for number, line in lines)
-    return f"{body}\n\n    return {'embedding_fit(fit, embed)' if embeds else 'fit'}"
-
-
-def _needs_a_module(part: ast.AST) -> bool:
-    if isinstance(part, ast.ImportFrom):
-        return part.module == "__future__" or part.names[0].name == "*"
-    return isinstance(part, ast.Global) or (isinstance(part, ast.Name) and part.id in ("globals", "eval", "exec"))

@@ -1,0 +1,1 @@
+"""The playbooks: what agents do in each kind of analysis."""

@@ -1,0 +1,1 @@
+"""Answers batches of questions, with a helper library that it learns."""

@@ -1,0 +1,1 @@
+"""Reads candidates' and users' Python without trusting it."""

@@ -1,0 +1,57 @@
+"""What a candidate asks of its worker, read without running its code."""
+
+import ast
+import hashlib
+import re
+from dataclasses import dataclass
+
+from dsray.core.code.source import assigned, defined_names, parse_quietly
+from dsray.core.code.space import InvalidCandidate
+
+_MODEL_NAME = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?")
+_MOST_MODELS = 8
+
+
+@dataclass(frozen=True)
+class Needs:
+    gpu: bool = False  # if there is one
+    pretrained: tuple[str, ...] = ()  # models on the Hugging Face hub
+    embedding: str | None = None  # equal for modules whose `embed` does the same
+
+
+def read_needs(code: str) -> Needs:
+    """`code` must parse."""
+    statements = parse_quietly(code).body
+    gpu, names = _literal(statements, "GPU", False), _literal(statements, "PRETRAINED", ())
+    if not isinstance(gpu, bool):
+        raise InvalidCandidate("GPU must be True or False, written out")
+    if not isinstance(names, list | tuple) or not all(isinstance(n, str) and _MODEL_NAME.fullmatch(n) for n in names):
+        raise InvalidCandidate('PRETRAINED must be a literal list of names, such as ["timm/resnet18.a1_in1k"]')
+    if len(names) > _MOST_MODELS:
+        raise InvalidCandidate(f"PRETRAINED may name at most {_MOST_MODELS} models")
+    embeds = any(isinstance(statement, ast.FunctionDef) and statement.name == "embed" for statement in statements)
+    return Needs(gpu, tuple(names), _digest_of_embed(statements) if embeds else None)
+
+
+def _literal(statements: list[ast.stmt], name: str, default: object) -> object:
+    try:
+        return default if (value := assigned(statements, name)) is None else ast.literal_eval(value)
+    except (ValueError, TypeError):
+        return None
+
+
+def _digest_of_embed(statements: list[ast.stmt]) -> str:
+    """Everything counts but the definitions that `embed` can't reach, so a change to `fit` keeps the vectors."""
+    definitions = {statement: names for statement in statements if (names := _defined(statement))}
+    reached, wanted = {statement for statement in statements if statement not in definitions}, {"embed", "PRETRAINED"}
+    while True:
+        wanted |= {part.id for statement in reached for part in ast.walk(statement) if isinstance(part, ast.Name)}
+        if not (more := {statement for statement, names in definitions.items() if names & wanted} - reached):
+            text = "".join(ast.dump(statement) for statement in statements if statement in reached)
+            return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
+        reached |= more
+
+
+def _defined(statement: ast.stmt) -> set[str]:
+    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+    return {"__doc__"} if is_docstring else defined_names(statement)

@@ -1,0 +1,212 @@
+"""Every option, grouped by the component that reads it. Users see them as one flat set of keys."""
+
+import codecs
+import sys
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ByteSize,
+    Field,
+    PlainSerializer,
+    SecretStr,
+    ValidationError,
+)
+
+from dsray.core.errors import DsrayError, did_you_mean
+from dsray.core.options.agents import AgentSpec, AnalysisOptions
+from dsray.core.options.mcp_server import McpServer
+from dsray.core.options.types import Count, Dollars, Name, Names, Seconds, Share, Strict, listed
+
+Problem = Literal["binary", "multiclass", "multilabel", "ordinal", "regression", "text"]
+Kind = Literal["number", "time", "text", "category"]
+
+
+def _known_encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name.removesuffix("-sig")
+    except LookupError:
+        raise ValueError("give one that Python knows, such as cp1252") from None
+
+
+def _kinds(value: object) -> object:
+    """Also takes `price:number,zip:category`."""
+    if not isinstance(pairs := listed(value), list | tuple):
+        return value
+    if not all(":" in str(pair) for pair in pairs):
+        raise ValueError("give COLUMN:TYPE, as in price:number,zip:category")
+    return {name.strip(): kind.strip().lower() for name, _, kind in (pair.rpartition(":") for pair in pairs)}
+
+
+def _splits(value: object) -> object:
+    if not (value is None or isinstance(value, str) or hasattr(value, "get_n_splits")) or isinstance(value, type):
+        raise ValueError("give a scikit-learn splitter, such as KFold(5), or FILE:NAME")
+    return value
+
+
+def _whole_or_fraction(gpus: float) -> float:
+    if (gpus > 1 and gpus % 1) or 0 < gpus < 0.01:
+        raise ValueError("give a whole number, or a fraction of one GPU such as 0.5")
+    return gpus
+
+
+def _described(value: object) -> object:
+    """A function or object is journalled by name only. The task keeps what a resume needs of it."""
+    return value if value is None or isinstance(value, str) else getattr(value, "__name__", None) or repr(value)[:200]
+
+
+class TaskOptions(Strict):
+    """Each of these replaces something that would be inferred from the data."""
+
+    train: Name | None = None
+    test: Name | None = None
+    sample: Name | None = None
+    side_tables: Names | None = None
+    media: Names = ()
+    id: str | None = None
+    target: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    drop: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    column_types: Annotated[dict[str, Kind], BeforeValidator(_kinds)] = Field(default_factory=dict)
+    weight_column: str | None = None
+    problem: Problem | None = None
+    metric: Annotated[str | Callable[..., Any] | None, PlainSerializer(_described, when_used="json")] = None
+    positive_label: str | None = None
+    class_order: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    submit: Literal["probabilities", "labels"] | None = None
+    folds: Annotated[int, Field(ge=2, le=100)] | Literal["holdout"] | None = None
+    split: Literal["random", "group", "time"] | None = None
+    group_column: str | None = None
+    time_column: str | None = None
+    fold_column: str | None = None
+    splitter: Annotated[Any, AfterValidator(_splits), PlainSerializer(_described, when_used="json")] = None
+    group_repeats: bool | None = None
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    sheet: str | None = None
+    decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    script: bool | None = None
+    grader: Name | None = None
+    direction: Literal["maximize", "minimize"] | None = None
+
+
+FILE_OPTIONS = ("train", "test", "sample", "side_tables", "media", "encoding", "sheet")  # they decide what is read
+
+
+class SearchOptions(Strict):
+    recipes: Names = ()
+    start_from: Names = ()
+    num_drafts: Count = 5
+    debug_prob: Share = 0.8
+    max_debug_depth: Annotated[int, Field(ge=0)] = 10
+    tune_prob: Share = 0.25
+    allocator: Literal["optuna", "greedy", "round_robin", "rank", "mcts"] = "optuna"
+    greedy_prob: Share = 1.0
+    blend_reward: bool = False
+    cost_aware: bool = False
+    late_focus: bool = False
+    asynchronous: bool = True
+    chain: bool = False
+    branch_patience: Count = 4
+    race: bool = True
+    blend: bool = True
+    refit: bool = True
+    recipes_first: bool = False
+    model_drafts: Annotated[int, Field(ge=0)] = 3
+    sample_first: bool = False
+    stall_after: Count = 4
+    reflect_on_stall: bool = False
+    merge_on_stall: bool = False
+
+
+class ModelOptions(Strict):
+    model: str | None = None
+    code_model: str | None = None
+    plan_model: str | None = None
+    review_model: str | None = None
+    api_base: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    api_key: SecretStr | None = Field(None, exclude=True)
+    temperature: Annotated[float, Field(ge=0, le=2)] | None = 0.5
+    max_tokens: Annotated[int, Field(ge=16)] = 4096
+    parallel_calls: Count = 12
+    call_timeout: Seconds = 300
+    retry_time: Seconds = 600
+    input_price: Dollars | None = None
+    output_price: Dollars | None = None
+    prices: dict[str, tuple[Dollars, Dollars]] = Field(default_factory=dict)
+
+
+class WritingOptions(Strict):
+    """What goes into a model's prompts, and how it is asked for code."""
+
+    prompts: Name | None = None
+    share_lessons: bool = True
+    run_memory: bool = True
+    diagnosis: bool = False
+    error_analysis: bool = False
+    patches: bool = False
+    research_log: bool = False
+    stepwise: bool = False
+    complexity_threshold: Annotated[float, Field(ge=0, le=5)] = 3.5
+    max_code_steps: Count = 6
+    code_step_tries: Count = 3
+    trick_prob: Share = 0.0
+    case_dir: Name | None = None
+    enable_rag: bool = True
+    exclude_same_task: bool = False
+
+
+class SandboxOptions(Strict):
+    address: str | None = None
+    machine_wait: Seconds = 600
+    gpus: Annotated[int, Field(ge=0, le=1024)] | None = None
+    gpus_per_worker: Annotated[float, Field(ge=0, le=64), AfterValidator(_whole_or_fraction)] | None = None
+    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    threads: Count | None = None
+    memory: Annotated[ByteSize, Field(ge=200_000_000)] | None = None
+    log_size: Annotated[ByteSize, Field(ge=1000)] = ByteSize(64_000)
+    network: bool = False
+    require_confinement: bool = False
+    confine_gpu_jobs: bool = True
+    keep_models: bool = True
+    keep_workspace: bool = False
+    keep_workspace_on_failure: bool = True
+    fresh_interpreter: bool = sys.platform == "darwin"  # Apple's system libraries don't survive a fork
+
+
+class Options(TaskOptions, SearchOptions, ModelOptions, WritingOptions, AnalysisOptions, SandboxOptions):
+    time: Seconds | None = None
+    max_nodes: Count | None = None
+    max_cost: Annotated[Dollars, Field(gt=0)] | None = None
+    default_time: Seconds | None = None
+    default_nodes: Count | None = None
+    node_time: Seconds | None = None
+    prediction_disk: Annotated[ByteSize, Field(ge=0)] = ByteSize(2 * 10**9)
+    mlflow: bool = True
+
+
+def parse_options(values: Mapping[str, Any]) -> Options:
+    """Validate, and turn the first fault into one line."""
+    try:
+        return Options.model_validate(values)
+    except ValidationError as error:
+        faults = error.errors()
+    key = str(faults[0]["loc"][0])
+    if key in ("agents", "sub_agents", "mcp") and len(faults[0]["loc"]) > 1:
+        raise DsrayError(_inner_fault(max(faults, key=lambda fault: len(fault["loc"]))))
+    if faults[0]["type"] in ("extra_forbidden", "invalid_key"):
+        raise DsrayError(f"There is no option {key!r}. {did_you_mean(key, Options.model_fields)}")
+    rules = [fault["msg"].removeprefix("Value error, ") for fault in faults if fault["loc"][0] == key]
+    given = "that" if key == "api_key" else repr(values[key])
+    raise DsrayError(f"Option {key} can't be {given}: {', or '.join(r[0].lower() + r[1:] for r in rules)}.")
+
+
+def _inner_fault(fault: Mapping[str, Any]) -> str:
+    """Values are not quoted, because a server's may be secret."""
+    *above, key = (str(part) for part in fault["loc"] if part not in ("str", "AgentSpec") and "[" not in str(part))
+    if fault["type"] == "extra_forbidden":
+        known = McpServer.model_fields if above[0] == "mcp" else AgentSpec.model_fields
+        return f"There is no key {key!r} in {'.'.join(above)}. {did_you_mean(key, known)}"
+    return f"Option {'.'.join([*above, key])[:200]} is wrong: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."

@@ -1,0 +1,1 @@
+"""Reads a user's files as tables with typed columns."""

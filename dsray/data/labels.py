@@ -1,0 +1,88 @@
+"""Turns a target column into the numbers that candidates train on."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from dsray.data.tables import fold_value, is_genotype
+
+
+def label_key(label: str) -> str:
+    """The same for all spellings of a label: `Yes` and `yes`; `1`, `1.0` and `TRUE`."""
+    if re.fullmatch(r"[-+]?[0-9]{1,20}([.,][0-9]{1,8})?", label):
+        return f"{Decimal(label.replace(',', '.')).normalize():f}"
+    folded = fold_value(label).casefold()
+    return {"true": "1", "false": "0"}.get(folded, folded)
+
+
+def class_keys(counts: pd.Series) -> dict[str, str]:
+    """Return the class of each spelling in the index of `counts`. Letter case tells only short codes apart."""
+    spellings: dict[str, list[str]] = {}
+    for label in counts.index:
+        spellings.setdefault(label_key(label), []).append(label)
+    all_vary = all(len(labels) > 1 for labels in spellings.values())
+
+    def is_code(key: str, labels: list[str]) -> bool:
+        if len(labels) == 1 or not key.isalpha():
+            return False
+        if len(key) == 1:
+            return set(spellings) not in ({"y", "n"}, {"t", "f"}, {"m", "f"})
+        both_common = counts[labels].min() >= counts[labels].sum() / 5
+        return is_genotype(key) or (len(key) == 2 and key not in ("no", "ok") and both_common and not all_vary)
+
+    codes = {key for key, labels in spellings.items() if is_code(key, labels)}
+    return {label: f"{key} {label}" if key in codes else key for key, labels in spellings.items() for label in labels}
+
+
+@dataclass(frozen=True)
+class Target:
+    """The rows that have a target, as text, and as numbers too if they all are."""
+
+    name: str
+    rows: np.ndarray
+    text: pd.Series
+    numbers: np.ndarray | None
+    order: tuple[str, ...] = ()  # of an ordered Categorical
+
+    def only(self, rows: np.ndarray) -> "Target":
+        kept = np.isin(self.rows, rows)
+        numbers = None if self.numbers is None else self.numbers[kept]
+        return Target(self.name, self.rows[kept], self.text[kept], numbers, self.order)
+
+    @cached_property
+    def count(self) -> int:
+        """Of distinct values."""
+        return len(self.classes()[1]) if self.numbers is None else len(np.unique(self.numbers))
+
+    def classes(self) -> tuple[np.ndarray, list[str]]:
+        """Each row's class number, and each class's commonest spelling, in sorted order."""
+        keys = self.text.map(class_keys(self.text.value_counts())) if self.numbers is None else pd.Series(self.numbers)
+        if self.numbers is not None and np.abs(self.numbers).max() >= 2**53:  # floats would merge long codes
+            keys = self.text
+        codes = pd.factorize(keys, sort=True)[0].astype(np.int64)
+        counts = pd.DataFrame({"code": codes, "text": self.text.to_numpy()}).value_counts().reset_index()
+        return codes, list(counts.drop_duplicates("code").sort_values("code")["text"])
+
+
+def label_separator(target: Target, insist: bool) -> str | None:
+    """What sets the labels apart, if each cell lists several. With `insist`, no evidence is needed."""
+    cells = pd.Series(target.text.unique()[:5000])
+    if target.numbers is not None and not insist:
+        return None
+    for separator in ";|, ":
+        lists = [split_labels(cell, separator) for cell in cells]
+        labels = {label for listed in lists for label in listed}
+        if any(len(listed) > 1 for listed in lists):
+            alone = sum(len(listed) == 1 for listed in lists)  # as `Paris, France` and `very good` are not lists
+            evident = len(cells) > len(labels) * (2 if separator == " " else 1) and alone > 1
+            return separator if insist or evident else None
+    return " " if insist else None
+
+
+def split_labels(cell: str, separator: str) -> list[str]:
+    """Also reads a list as Python prints it."""
+    return [label for part in cell.split(separator) if (label := part.strip(" []'\""))]

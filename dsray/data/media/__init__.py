@@ -1,0 +1,1 @@
+"""Finds and reads image and audio files."""

@@ -1,0 +1,1 @@
+"""The built-in metrics, and how a description names them."""

@@ -1,0 +1,1 @@
+"""Limits what a process can read, write and reach."""

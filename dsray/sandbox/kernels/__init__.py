@@ -1,0 +1,1 @@
+"""Confined Jupyter kernels, for agents' notebooks."""

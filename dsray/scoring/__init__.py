@@ -1,0 +1,1 @@
+"""Scores predictions against the hidden labels, and blends them."""

@@ -1,0 +1,95 @@
+"""Weighted averages of predictions, and the weights that suit a task's metric."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from dsray.core.node import Record
+from dsray.problems.pooling import Pooling
+from dsray.scoring.scores import CROSS_FIT_PARTS
+from dsray.tasks.task import Task
+
+_LEAST_WEIGHT = 0.02
+_MOST_VALUES = 100_000  # of each member, to fit the weights on
+_PULL_TO_ONE = 10  # on the weights' sum, in units of one row's log loss
+
+
+class Fitted(Record):
+    """One trained model: a node on one fold, or with no fold, on all rows."""
+
+    node: int
+    fold: int | None
+
+
+class Mixture(Record):
+    """How a winner's predictions are made from those of trained models."""
+
+    weights: list[float]
+    parts: list["Mixture | Fitted"]
+
+    def models(self) -> Iterator[Fitted]:
+        for part in self.parts:
+            yield from part.models() if isinstance(part, Mixture) else [part]
+
+    def predict(self, pooling: Pooling, of: Callable[[Fitted], np.ndarray]) -> np.ndarray:
+        members = [part.predict(pooling, of) if isinstance(part, Mixture) else of(part) for part in self.parts]
+        return members[0] if self.weights == [1.0] else pooling.mix(members, self.weights)
+
+
+class Mixer:
+    """Fits a blend's weights, to the surrogate loss that the kind of problem gives for the metric."""
+
+    def __init__(self, task: Task, rows: np.ndarray, members: Sequence[np.ndarray]) -> None:
+        surrogate, pooling = task.kind.surrogate_loss(task.metric.name), task.spec.pooling
+        assert surrogate is not None
+        self._members, self._pooling, self._surrogate = members, pooling, surrogate
+        self._used = np.arange(0, len(rows), members[0].size // _MOST_VALUES + 1)
+        values = np.stack([pooling.scaled(member[self._used]) for member in members])
+        truth, weights = task.labels[rows[self._used]], task.weights_of(rows[self._used])
+        self._row_weights = np.ones(len(truth)) if weights is None else weights / weights.mean()
+        self._errors = surrogate.errors(values, pooling.scaled(task.kind.perfect_predictions(truth)))
+
+    def loss(self, weights: np.ndarray) -> float:
+        return self._loss_and_slope(weights, self._errors, self._row_weights)[0]
+
+    def weights(self, without: np.ndarray | None = None) -> np.ndarray:
+        """Return the best weights that are not negative, fitted without these rows."""
+        from scipy.optimize import minimize
+
+        kept = slice(None) if without is None else ~np.isin(self._used, without)
+        errors, rows = self._errors[..., kept], self._row_weights[kept]
+        alone = [self._loss_and_slope(np.ones(1), member[None], rows)[0] for member in errors]
+        start, scale = np.zeros(len(alone)), min(alone)
+        start[np.argmin(alone)] = 1
+        if scale <= 0 or len(alone) == 1:
+            return start
+        # A member that is wildly off would wreck the solver's step sizes, and could get no weight anyway.
+        usable = np.asarray(alone) < 1000 * scale
+        errors = np.ascontiguousarray(errors[usable])
+        sums_to_one = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
+        found = minimize(
+            lambda weights: tuple(part / scale for part in self._loss_and_slope(weights, errors, rows)),
+            start[usable],
+            jac=True,
+            method="SLSQP",
+            bounds=[(0, 2)] * len(errors),
+            constraints=[sums_to_one] if self._surrogate.weights_sum_to_one else [],
+            options={"maxiter": 40, "ftol": 1e-6},
+        )
+        weights = np.zeros(len(alone))
+        weights[usable] = np.where(found.x >= _LEAST_WEIGHT, found.x, 0)
+        total = 1 if self._surrogate.weights_sum_to_one else found.x.sum()
+        return weights * total / weights.sum() if weights.any() and found.fun <= 1 else start
+
+    def cross_fitted(self) -> np.ndarray:
+        """Each part of the rows, mixed with weights that were fitted on the other parts."""
+        rows, mixed = len(self._members[0]), []
+        for part in np.array_split(np.arange(rows), min(CROSS_FIT_PARTS, rows)):
+            mixed.append(self._pooling.mix([member[part] for member in self._members], self.weights(without=part)))
+        return np.concatenate(mixed)
+
+    def _loss_and_slope(self, weights: np.ndarray, errors: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, slopes = self._surrogate.losses_and_slopes(np.tensordot(weights, errors, axes=1))
+        excess = 0.0 if self._surrogate.weights_sum_to_one else weights.sum() - 1
+        slope = np.tensordot(errors, slopes * rows, axes=slopes.ndim) + 2 * _PULL_TO_ONE * excess
+        return float((losses * rows).sum() + _PULL_TO_ONE * excess**2) / errors.shape[-1], slope / errors.shape[-1]

@@ -1,0 +1,133 @@
+"""Cuts the run's folds: by its scheme, by a column of the user's, or by the user's splitter."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dsray.core.code.user_code import load_named
+from dsray.core.errors import DsrayError
+from dsray.core.options import TaskOptions
+from dsray.core.splits import Fold, Splitter
+from dsray.data.findings import FROM_OPTION, Findings
+from dsray.data.labels import label_key
+from dsray.tasks.scheme import Scheme
+
+_FOLDS, _MOST_FOLDS = 5, 100
+_HOLDOUT_SHARE = 0.2
+_LARGE_ROWS, _LARGE_CELLS = 100_000, 10_000_000
+_ROWS_FOR_A_SOUND_HOLDOUT = 20_000
+_ROWS_A_SECOND = 1600  # of twenty columns and one output. Past this, five folds leave time for only a few nodes.
+_DEEP_ROWS, _FEWEST_DEEP_ROWS, _DEEP_ROWS_A_SECOND = 5000, 1000, 2
+_NEVER_HELD = ("", "-1", "train", "training")
+
+
+@dataclass(frozen=True)
+class FoldBuilder:
+    """The rows are in the file's order here."""
+
+    train: pd.DataFrame
+    labels: np.ndarray
+    scheme: Scheme
+    options: TaskOptions
+    findings: Findings
+    deep: bool = False  # whether networks are likely to be fine-tuned
+
+    def by_scheme(self, order: np.ndarray, test_rows: int, outputs: int, seconds: float | None) -> list[Fold]:
+        """These alone are positions in `order`, the order in which the run keeps its rows."""
+        options, scheme = self.options, self.scheme
+        large = _why_holdout(self.train, outputs, seconds) or (self.deep and _why_one_network(len(order), seconds))
+        wanted = options.folds or ("holdout" if large else _FOLDS)
+        count, share = (1, _HOLDOUT_SHARE) if wanted == "holdout" else (wanted, 1 / wanted)
+        if scheme.kind == "time":  # windows as long as the test's, which leave the earliest fold enough to train on
+            share = min(max(test_rows / len(order), 0.05) if test_rows else 1, 0.6 / count, _HOLDOUT_SHARE)
+        folds = scheme.splitter.take(order).folds(self.labels[order], count, share, options.seed)
+        if not folds:
+            raise DsrayError(f"The rows can't be cut by {scheme.column or 'repeats'!r}. Use --set split=random.")
+        if len(folds) < count:
+            self.findings.warn(f"The data allows only {len(folds)} of the {count} folds.")
+        manner = {
+            "random": "stratified by " + ("value" if self.labels.dtype.kind == "f" else "class"),
+            "group": f"grouped by {scheme.column}",
+            "time": f"forward in {scheme.column}",
+        }[scheme.kind]
+        why = "; the count is your option" if options.folds else f"; {large}" if large else ""
+        self._note(folds, manner, scheme.source + why)
+        return folds
+
+    def by_column(self, name: str, text: pd.Series) -> list[Fold]:
+        keys = text.map({value: label_key(value) for value in text.unique()}).to_numpy()
+        values = sorted(set(keys) - set(_NEVER_HELD), key=lambda value: (len(value), value))
+        if len(values) > _MOST_FOLDS:
+            raise DsrayError(f"{name!r} has {len(values):,} values, too many for folds. Try --group-column.")
+        folds = [Fold(np.flatnonzero(keys != value), np.flatnonzero(keys == value)) for value in values]
+        return self._accepted(folds, f"as {name} says")
+
+    def by_splitter(self) -> tuple[list[Fold], Splitter]:
+        """Also how to cut within a fold, which is forward in time if the splitter is."""
+        given, inner = self.options.splitter, self.scheme.splitter
+        splitter: Any = load_named(given, "splitter") if isinstance(given, str) else given
+        rows = np.arange(len(self.labels)) if inner.times is None else np.argsort(inner.times, kind="stable")
+        groups, name = None if inner.groups is None else inner.groups[rows], type(splitter).__name__
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                cuts = splitter.split(self.train.take(rows).reset_index(drop=True), self.labels[rows], groups)
+                folds = [
+                    Fold(rows[train], rows[held])
+                    for _, (train, held) in zip(range(_MOST_FOLDS + 1), cuts, strict=False)
+                ]
+        except Exception as error:  # noqa: BLE001 - it is the user's code
+            hint = " Name the groups with --group-column." * ("groups" in str(error) and groups is None)
+            raise DsrayError(f"The splitter {name} failed: {str(error).rstrip('.')}.{hint}") from None
+        if len(folds) > _MOST_FOLDS:
+            raise DsrayError(f"The splitter {name} makes over {_MOST_FOLDS} folds. Choose one that makes fewer.")
+        if any(np.isin(held, train).any() for train, held in folds):
+            raise DsrayError(f"The splitter {name} trains on rows that it holds out, so its scores would be false.")
+        place = np.argsort(rows)
+        forward = all(len(train) and len(held) and place[train].max() < place[held].min() for train, held in folds)
+        if forward:
+            folds.sort(key=lambda fold: -len(fold.train))  # the first fold is the one most like the final model
+        times = (place if inner.times is None else inner.times) if forward else None
+        return self._accepted(folds, f"by {name}"), replace(inner, times=times)
+
+    def _accepted(self, given: list[Fold], manner: str) -> list[Fold]:
+        """Each row is scored once, in the first fold that holds it out."""
+        scored, folds = np.zeros(len(self.labels), bool), []
+        for train, held in given:
+            if len(train) and len(fresh := np.unique(held[~scored[held]])):
+                folds.append(Fold(train, fresh))
+                scored[fresh] = True
+        if not folds:
+            raise DsrayError(f"Cut {manner}, no fold has both rows to train on and rows to hold out.")
+        if scored.sum() < sum(len(held) for _, held in given):
+            self.findings.warn("Your folds hold some rows out more than once. Each is scored in its first fold only.")
+        repeats = self.scheme.splitter.repeats
+        if repeats is not None and any(np.isin(repeats[held], repeats[train]).any() for train, held in folds):
+            folds = [Fold(train[~np.isin(repeats[train], repeats[held])], held) for train, held in folds]
+            self.findings.warn(
+                "Your folds train on copies of held-out rows, and those copies are left out of training. "
+                "To keep them, add --set group_repeats=false."
+            )
+        self._note(folds, manner, FROM_OPTION)
+        return folds
+
+    def _note(self, folds: list[Fold], manner: str, source: str) -> None:
+        how_many = f"{len(folds)} folds" if len(folds) > 1 else f"one holdout of {len(folds[0].held):,} rows"
+        self.findings.add("validation", f"{how_many}, {manner}", source)
+
+
+def _why_holdout(train: pd.DataFrame, outputs: int, seconds: float | None) -> str | None:
+    if len(train) > _LARGE_ROWS or train.size > _LARGE_CELLS:
+        return "the table is large"
+    work = len(train) * outputs * max(1, train.shape[1] / 20)
+    if seconds and len(train) > _ROWS_FOR_A_SOUND_HOLDOUT and work > _ROWS_A_SECOND * seconds:
+        return "the table is large for the time allowed"
+    return None
+
+
+def _why_one_network(rows: int, seconds: float | None) -> str | None:
+    if rows > _DEEP_ROWS or (seconds and rows > max(_FEWEST_DEEP_ROWS, _DEEP_ROWS_A_SECOND * seconds)):
+        return "a network for each fold would take too long"
+    return None

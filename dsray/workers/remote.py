@@ -1,0 +1,102 @@
+"""The driver's handle on one actor."""
+
+import contextlib
+import functools
+import io
+import pickle
+import threading
+import zipfile
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, wait
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from dsray.core.utils.strings import last_line
+from dsray.workers import actor
+from dsray.workers.cluster import Closed, Cluster, Lost
+from dsray.workers.shares import Machine, Share
+
+_PING_EVERY = 1.0
+_MOST_MISSED_PINGS = 25  # Ray itself takes a minute to notice a cut link
+
+
+class Unfit(Exception):
+    """Its machine can't do the work. The message follows "because"."""
+
+    def __init__(self, message: str, full: bool = False) -> None:
+        super().__init__(message)
+        self.full = full
+
+
+class Remote:
+    """Once `abandoned` is set, no call waits any longer."""
+
+    def __init__(
+        self, cluster: Cluster, machine: Machine, share: Share | None, abandoned: threading.Event, threads: int = 3
+    ) -> None:
+        self._cluster = cluster
+        self._abandoned = abandoned
+        self.placed = False
+        # A GPU worker reserves no core, so that CPU workers can have them all while it is idle.
+        resources = {"num_cpus": share.threads * (not share.gpus), "num_gpus": share.gpus} if share else {"num_cpus": 0}
+        with cluster.ray() as ray:
+            pin = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+            place = {"scheduling_strategy": pin(machine.id, soft=False)} if machine.id else {}
+            ray.cloudpickle.register_pickle_by_value(actor)
+            self._actor = ray.remote(max_concurrency=threads, **resources, **place)(actor.Actor).remote()
+
+    def start(self, guest: str, libraries: Mapping[str, str], *arguments: object) -> None:
+        """Waits for as long as others hold the machine's resources."""
+        self._wait(self._send("ping"))
+        self.placed = True
+        checked, code = ({}, b"") if self._cluster.private else (dict(libraries), _own_code())
+        self.result(self._send("start", guest, checked, code, pickle.dumps(arguments)))
+
+    def call(self, method: str, *arguments: object) -> Any:
+        return self.result(self.send(method, *arguments))
+
+    def send(self, method: str, *arguments: object) -> Future[Any]:
+        return self._send("call", method, pickle.dumps(arguments))
+
+    def result(self, answer: Future[Any]) -> Any:
+        outcome, content = self._wait(answer)
+        if outcome == "done":
+            return pickle.loads(content)
+        raise Lost(content) if outcome == "lost" else Unfit(content, full=outcome == "full")
+
+    def kill(self) -> None:
+        with contextlib.suppress(Closed, ConnectionError), self._cluster.ray() as ray:
+            ray.kill(self._actor)
+
+    def _send(self, method: str, *arguments: object) -> Future[Any]:
+        with self._cluster.ray():
+            answer: Future[Any] = getattr(self._actor, method).remote(*arguments).future()
+        return answer
+
+    def _wait(self, answer: Future[Any]) -> Any:
+        """Silence is counted in waits and not by the clock, so a driver that was suspended blames nobody."""
+        ping, missed = None, 0
+        while not wait([answer], _PING_EVERY).done:
+            if self._abandoned.is_set() or missed >= _MOST_MISSED_PINGS:
+                raise Lost("it fell silent")
+            if self.placed and (ping is None or ping.done()):
+                ping, missed = self._send("ping"), 0
+            missed += self.placed
+        if error := answer.exception():
+            raise Lost(last_line(str(error)))
+        return answer.result()
+
+
+def libraries_needed(same_version: Iterable[str], any_version: Iterable[str]) -> dict[str, str]:
+    """As `Remote.start` takes them."""
+    return dict.fromkeys(any_version, "") | {name: metadata.version(name) for name in same_version}
+
+
+@functools.cache
+def _own_code() -> bytes:
+    package, content = Path(__file__).parents[1], io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for file in package.rglob("*.py"):
+            archive.write(file, file.relative_to(package.parent))
+    return content.getvalue()

@@ -1,0 +1,180 @@
+"""A seat is a place for one worker on one machine. Its thread keeps an actor there, and feeds it jobs."""
+
+import contextlib
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, InvalidStateError
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from dsray.core.jobs import Job, JobResult
+from dsray.sandbox.job_files import WorkerSettings
+from dsray.sandbox.transfer import batches
+from dsray.workers.cluster import Closed, Cluster, Lost
+from dsray.workers.remote import Remote, Unfit
+from dsray.workers.shares import Machine, Share
+from dsray.workers.worker import DATA_COPIED
+
+_MOST_DEATHS = 3  # on machines that lived on, so that the job is the likely cause
+_MOST_LOSSES = 8  # for any cause, since a job can take its whole machine down
+_STARTS = 5
+_IDLE_FOR = 120.0  # then a shared cluster gets the resources back
+_BLOCKED_AFTER = 30.0
+
+
+@dataclass(order=True)
+class QueuedJob:
+    priority: int
+    arrival: int
+    job: Job = field(compare=False)
+    future: Future[JobResult] = field(compare=False, default_factory=Future)
+    deaths: int = 0
+    losses: int = 0
+    cause: str = ""
+
+
+JobQueue = queue.PriorityQueue[QueuedJob]
+
+
+@dataclass(frozen=True)
+class PoolContext:
+    """What all of a pool's seats have in common."""
+
+    cluster: Cluster
+    settings: WorkerSettings
+    libraries: Mapping[str, str]
+    files: Callable[[], Mapping[str, Path | bytes]]
+    requeue: Callable[[QueuedJob], None]
+    on_ready: Callable[[bool], None]  # told whether the worker is confined
+    on_error: Callable[[Exception], None]
+
+
+@dataclass
+class MachineSlots:
+    """One machine in use."""
+
+    machine: Machine
+    slots: list["WorkerSlot"] = field(default_factory=list)
+    copying: threading.Lock = field(default_factory=threading.Lock)
+
+    def has_cores_for(self, slot: "WorkerSlot") -> bool:
+        """CPU workers make way for the threads that feed the GPUs, but one always runs."""
+        busy, on_cpus = [s for s in self.slots if s.queued], [s for s in self.slots if not s.share.gpus]
+        if slot.share.gpus or all(other.share.gpus for other in busy):
+            return True
+        return sum(s.share.threads for s in [*busy, slot]) <= sum(s.share.threads for s in on_cpus)
+
+
+class WorkerSlot:
+    def __init__(
+        self, number: int, host: MachineSlots, share: Share, job_queue: JobQueue, context: PoolContext
+    ) -> None:
+        self.share = share
+        self.state: Literal["resting", "starting", "ready"] = "resting"
+        self.queued: QueuedJob | None = None
+        self.fault: Unfit | None = None
+        self.gone = threading.Event()
+        self.remote: Remote | None = None
+        self._number, self._host, self._job_queue, self._context = number, host, job_queue, context
+        self._since = time.monotonic()
+        self._suspect: QueuedJob | None = None  # what the last actor was running when it died
+        self._due = not share.gpus  # to start without waiting for a job
+        threading.Thread(target=self._serve, daemon=True).start()
+
+    @property
+    def is_unplaced(self) -> bool:
+        return not (self.remote and self.remote.placed)
+
+    @property
+    def is_blocked(self) -> bool:
+        """Others hold its resources, or its machine doesn't answer."""
+        return self.state == "starting" and self.is_unplaced and time.monotonic() - self._since > _BLOCKED_AFTER
+
+    def cancel(self, job: Job) -> None:
+        if (queued := self.queued) and queued.job is job and (remote := self.remote):
+            with contextlib.suppress(Closed, ConnectionError):
+                remote.send("cancel", job.name)
+
+    def _serve(self) -> None:
+        failed_starts = 0
+        try:
+            while not self.gone.wait(0 if self._due else 0.1):
+                if not self._due and self._job_queue.empty():
+                    continue
+                try:
+                    self._work(self._start())
+                except Lost as error:
+                    failed_starts = failed_starts + 1 if self.state == "starting" else 0
+                    if failed_starts == _STARTS:
+                        raise Unfit(f"its workers die as they start ({error})") from None
+                    self.gone.wait(failed_starts)
+                finally:
+                    if not self.gone.is_set():
+                        self.release()
+        except Unfit as fault:
+            self.fault = fault
+        except Closed:
+            pass
+        except Exception as error:  # noqa: BLE001 - the engine raises it
+            self._context.on_error(error)
+
+    def release(self) -> None:
+        remote, self.remote, self.state = self.remote, None, "resting"
+        if remote:
+            remote.kill()
+
+    def _start(self) -> Remote:
+        context, share = self._context, self.share
+        self._since, self.state = time.monotonic(), "starting"
+        remote = self.remote = Remote(context.cluster, self._host.machine, share, self.gone)
+        confine = context.settings.confine or not share.gpus
+        settings = replace(
+            context.settings, threads=share.threads, memory=share.memory, gpus=share.gpus, confine=confine
+        )
+        remote.start("dsray.workers.worker:Worker", context.libraries, settings)
+        if self._suspect:
+            self._suspect.deaths, self._suspect = self._suspect.deaths + 1, None
+        with self._host.copying:
+            if not remote.call("has_data"):
+                for batch in batches(context.files()):
+                    remote.call("receive", batch)
+                remote.call("receive", [(DATA_COPIED, 0, b"")])
+        confined = remote.call("prepare")
+        self.state = "ready"
+        context.on_ready(confined)
+        return remote
+
+    def _work(self, remote: Remote) -> None:
+        """Returns once it has long been idle."""
+        self._due, idle_since = True, time.monotonic()
+        while not self.gone.wait(0 if (free := self._host.has_cores_for(self)) else 0.05):
+            with contextlib.suppress(queue.Empty):
+                if free:
+                    self._run(remote, self._job_queue.get(timeout=0.5))
+                idle_since = time.monotonic()
+            if time.monotonic() - idle_since > _IDLE_FOR and not self._context.cluster.private:
+                self._due = False
+                return
+
+    def _run(self, remote: Remote, queued: QueuedJob) -> None:
+        job = queued.job
+        if queued.future.done():
+            return
+        if queued.deaths >= _MOST_DEATHS or queued.losses >= _MOST_LOSSES:
+            result = JobResult(0.0, failure=("crash", f"its worker died {queued.losses} times. Last, {queued.cause}"))
+        else:
+            self.queued = queued
+            try:
+                result = remote.call("run", job, (job.finish_by or float("inf")) - time.monotonic())
+            except (Lost, Unfit) as error:
+                if isinstance(error, Lost):
+                    self._suspect, queued.losses, queued.cause = queued, queued.losses + 1, str(error)[:200]
+                self._context.requeue(queued)
+                raise
+            finally:
+                self.queued = None
+        with contextlib.suppress(InvalidStateError):  # cancelled meanwhile
+            queued.future.set_result(replace(result, worker=self._number))

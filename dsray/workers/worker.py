@@ -1,0 +1,157 @@
+"""What a Ray actor does: keep its machine's copy of the data, and run one job at a time."""
+
+import contextlib
+import errno
+import pickle
+import shutil
+import signal
+import tempfile
+import threading
+import time
+from collections import deque
+from dataclasses import replace
+from pathlib import Path
+
+from dsray.core.errors import DsrayError
+from dsray.core.jobs import EmbedJob, FitJob, Job, JobResult, ScriptJob
+from dsray.core.utils.files import locked
+from dsray.sandbox import job_outputs
+from dsray.sandbox.bounded_log import BoundedLog
+from dsray.sandbox.confinement import gpus
+from dsray.sandbox.confinement.landlock import landlock_works, readable_paths
+from dsray.sandbox.job_files import JobFolder, JobSetup, WorkerSettings
+from dsray.sandbox.supervisor import Supervisor
+from dsray.sandbox.transfer import Batch, write_batch
+from dsray.sandbox.weights import fetch
+from dsray.sandbox.workspace import remove
+
+DATASET, FILES, DATA_COPIED = "dataset.pickle", "files", "stocked"
+
+_FORSAKEN_AFTER = 90.0  # seconds without a word from the driver
+_LEAST_FREE_DISK = 20_000_000
+_KEPT_EMBEDDINGS = 16
+
+
+class Interrupted(ConnectionError):
+    """Something outside ended the job, so it deserves another try."""
+
+
+class Worker:
+    def __init__(self, shipped: str | None, settings: WorkerSettings) -> None:
+        self.heard = time.monotonic()
+        self._settings = settings
+        self._workspace = Path(tempfile.gettempdir(), settings.workspace).resolve()
+        self._supervisor = Supervisor(settings, self._workspace, shipped)
+        self._readable = None
+        if settings.confine and landlock_works():
+            hidden = (*settings.hidden, self._workspace)
+            self._readable = [*readable_paths(hidden, settings.network), self._workspace / FILES]
+        self._cancelled: deque[str] = deque(maxlen=64)
+        self._running = threading.Lock()
+        self._stopping = False
+
+    def has_data(self) -> bool:
+        return (self._workspace / DATA_COPIED).exists()
+
+    def receive(self, batch: Batch) -> None:
+        write_batch(self._workspace, batch)
+
+    def prepare(self) -> bool:
+        """Whether its jobs are confined."""
+        self._supervisor.await_ready()
+        if self._settings.gpus and gpus.devices():
+            self._probe_gpu()
+        return self._readable is not None
+
+    def run(self, job: Job, finish_in: float) -> JobResult:
+        with self._running:
+            started = time.monotonic()
+            try:
+                weights = fetch(job.needs.pretrained, self._settings.hub)
+            except DsrayError as error:
+                return JobResult(time.monotonic() - started, failure=("error", f"OSError: {error}"))
+            embeddings = result = None
+            if isinstance(job, FitJob) and job.needs.embedding:
+                embeddings = self._workspace / "embeddings" / job.needs.embedding / "vectors"
+                result = self._embed(job, weights, embeddings)
+            shared = time.monotonic() - started if job.needs.pretrained or embeddings else 0.0
+            if result is None or result.failure is None:
+                earlier = result.log if result else ""
+                result = self._run(job, started + finish_in, weights, embeddings)
+                result = replace(result, log=earlier + result.log)
+            seconds = time.monotonic() - started
+            return replace(result, seconds=seconds, gpu_seconds=seconds * self._settings.gpus, embed_seconds=shared)
+
+    def cancel(self, name: str) -> None:
+        self._cancelled.append(name)
+
+    def stop(self) -> None:
+        self._stopping = True
+        with self._running:
+            self._supervisor.close()
+            remove(self._workspace)
+
+    def _probe_gpu(self) -> None:
+        from dsray.core.code.needs import Needs
+
+        name = f"probe-{time.monotonic_ns()}"
+        job = ScriptJob(name=name, code=gpus.PROBE, needs=Needs(gpu=True), time_limit=120, most_bytes=1)
+        if failure := self.run(job, job.time_limit).failure:
+            advice = (
+                "If it does outside dsray, add --set confine_gpu_jobs=false" if self._readable else "Check the driver"
+            )
+            raise DsrayError(f"CUDA doesn't start in a job ({failure[1].strip().splitlines()[-1]}). {advice}")
+
+    def _embed(self, job: FitJob, weights: list[Path], vectors: Path) -> JobResult | None:
+        """One worker of the machine does it, and the others wait."""
+        while not self._is_unwanted(job):
+            with contextlib.suppress(BlockingIOError), locked(vectors.parent, wait=False):
+                vectors.parent.touch()
+                if vectors.exists():
+                    return None
+                by_last_use = sorted(vectors.parents[1].iterdir(), key=lambda path: path.stat().st_mtime)
+                for stale in by_last_use[:-_KEPT_EMBEDDINGS]:
+                    (stale / vectors.name).unlink(missing_ok=True)
+                limit = max(job.time_limit, job.embed_limit)
+                task = EmbedJob(name=job.name, code=job.code, needs=job.needs, time_limit=limit, most_bytes=0)
+                return self._run(task, float("inf"), weights, None, keep_as=vectors)
+            time.sleep(0.1)
+        raise Interrupted("it was cancelled")
+
+    def _run(
+        self, job: Job, finish_by: float, weights: list[Path], embeddings: Path | None, keep_as: Path | None = None
+    ) -> JobResult:
+        settings, log = self._settings, BoundedLog(self._settings.log_size)
+        # An embedding is shared, so it must not see the checkpoints of a job that had labels.
+        folder = JobFolder(self._workspace / (f"{job.name}-embed" if keep_as else job.name))
+        folder.scratch.mkdir(parents=True, exist_ok=True)  # an attempt whose worker died may have left checkpoints
+        setup = JobSetup(
+            settings=replace(settings, hub={}),  # it may hold a token, and a job can read its order
+            dataset=self._workspace / DATASET,
+            files=self._workspace / FILES,
+            deadline=min(finish_by, time.monotonic() + job.time_limit),
+            readable=self._readable and self._readable + weights + ([embeddings] if embeddings else []),
+            gpu=settings.gpus > 0,
+            embeddings=embeddings,
+        )
+        folder.setup.write_bytes(pickle.dumps(setup))
+        folder.job.write_bytes(pickle.dumps(job))
+        status, failure = self._supervisor.run(job, folder, log, lambda: self._is_unwanted(job))
+        if failure is None and -status in (signal.SIGTERM, signal.SIGKILL):
+            raise Interrupted(f"it was ended by signal {-status}, as when a machine runs out of memory")
+        if failure and time.monotonic() - self.heard > _FORSAKEN_AFTER:
+            raise Interrupted("the driver fell silent")
+        output = job_outputs.read_start(folder.output, job.most_bytes + 1)
+        failure = failure or job_outputs.reported_failure(folder) or job_outputs.crash(status, output)
+        keep = settings.keep_workspace or (failure and settings.keep_workspace_on_failure)
+        files = job_outputs.scratch_files(folder.scratch) if keep else {}
+        model = b"" if failure else job_outputs.read_model(folder.model, log)
+        if keep_as and not failure:
+            folder.output.replace(keep_as)
+        shutil.rmtree(folder.path, ignore_errors=True)
+        if failure and not self._stopping and shutil.disk_usage(self._workspace).free < _LEAST_FREE_DISK:
+            raise OSError(errno.ENOSPC, "the disk is full, and not with this job's files")
+        return JobResult(0.0, str(log), b"" if failure else output, failure, model=model, workspace=files)
+
+    def _is_unwanted(self, job: Job) -> bool:
+        return self._stopping or job.name in self._cancelled or time.monotonic() - self.heard > _FORSAKEN_AFTER
