@@ -71,7 +71,7 @@ def kills(work: Path) -> dict[str, float]:
             assert driver.is_alive()
             driver.kill() if number < _KILLS else driver.terminate()
             driver.join()
-            counts["orphans"] += _left_after_a_wait(lambda line: line == "sleep 900" or line.startswith("ray::Host"))
+            counts["orphans"] += _left_after_a_wait(lambda line: line == "sleep 900" or line.startswith("ray::Actor"))
             kept = _inspect(folder, kept, counts)
     counts["orphans"] += _left_after_a_wait(lambda line: "multiprocessing" not in line)
     tree = Tree(kept)

@@ -23,7 +23,7 @@ from dsray.predictor.training import TRAINING
 from dsray.predictor.versions import installed
 
 # dsray itself is copied into the model, so that serving needs neither Ray nor a way to install dsray.
-_PACKAGES = ("core", "journal", "predictor", "sandbox", "tasks")
+_PACKAGES = ("core", "data", "journal", "metrics", "predictor", "problems", "sandbox", "scoring", "tasks")
 _NEEDED = (
     "mlflow",
     "webencodings",
@@ -51,7 +51,7 @@ def describe_model(folder: Path) -> bool:
     source, copy = Path(__file__).parents[1], folder / "code" / "dsray"
     shutil.rmtree(copy, ignore_errors=True)
     own = [source / "__init__.py", source / "tracking/__init__.py", source / "tracking/pyfunc.py"]
-    for file in [*own, *(file for package in _PACKAGES for file in (source / package).glob("*.py"))]:
+    for file in [*own, *(file for package in _PACKAGES for file in (source / package).rglob("*.py"))]:
         (path := copy / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, path)
     versions = {name: installed(name) or "" for name in _NEEDED} | members.versions

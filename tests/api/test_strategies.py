@@ -58,7 +58,7 @@ def test_a_broken_draft_is_repaired_and_then_improved(workflow, task, tmp_path, 
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
     (case,) = (tmp_path / "cases/cases").iterdir()
-    assert (result.folder / "best_solution.py").read_text().partition("\n\n\nif __name__")[0] in case.read_text()
+    assert (result.folder / f"nodes/{tree.leader.id:03d}/solution.py").read_text() in case.read_text()
     if workflow == "dsagent":
         assert [node.parent for node in tree.nodes] == [None, *range(6)]
         assert "The number of trees changed" in [ask for ask in asks if ask.kind == "experiment"][-1].user

@@ -56,7 +56,7 @@ def test_an_outsider_joins_through_rays_client(standing, tmp_path):
     trial = Trial(tmp_path).run(outsider, "--address", f"ray://{head.address}:10001", *ENDLESS)
     trial.scores()
     trial.until(lambda: worker.processes(SLEEP))
-    worker.processes("ray::Host")[0].kill()
+    worker.processes("ray::Actor")[0].kill()
     trial.scores(3)
     trial.stop()
     eventually(lambda: is_tidy(worker))

@@ -22,7 +22,7 @@ def test_a_run_outlasts_its_machines_and_its_driver(tmp_path):
         first.kill()
 
         trial.until(lambda: second.processes(SLEEP))
-        second.processes("ray::Host")[0].kill()
+        second.processes("ray::Actor")[0].kill()
         trial.scores(worker=1)
         assert [event.machines for event in trial.events("workers_ready")] == [1, 2, 1]
 
