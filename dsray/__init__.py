@@ -45,7 +45,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    """Imports on first use, because every worker process imports this package and needs none of these."""
+    """Import a public name on first use. Every worker imports this package, and needs none of them."""
     if name not in __all__:
         raise AttributeError(f"module 'dsray' has no attribute {name!r}")
     if name == "qa":

@@ -20,7 +20,7 @@ def learn(questions: _Path, data: Any, library: _Path, **options: Any) -> Result
 
 
 def answer(questions: _Path, data: Any, library: _Path | None = None, **options: Any) -> Result:
-    """`output` is the path of the answers, and `score` their accuracy where the right ones are known."""
+    """Answer questions. The result's `output` is the answers' path, and `score` their accuracy where it is known."""
     return Agent("qa_answer", questions=questions, library=library, **options).run(data)
 
 

@@ -24,7 +24,7 @@ _VARIABLE = re.compile(r"(\\?)(?:\{\{ *([A-Za-z_][\w.]*) *\}\}|\{([A-Za-z_][\w.]
 
 
 def fill(template: str, values: Mapping[str, str]) -> str:
-    """In one pass, so that braces in a value stay as they are."""
+    """Fill in the variables in one pass, so that braces in a value stay as they are."""
     return _VARIABLE.sub(lambda found: found[0][1:] if found[1] else values[found[2] or found[3]], template)
 
 
@@ -33,7 +33,7 @@ def variables_in(template: str) -> list[str]:
 
 
 class DeclaredAgents:
-    """`chain` are those that run in turn: all that are nobody's sub-agent. Each has all its settings filled in."""
+    """The run's agents, with their settings filled in. `chain` holds those that are nobody's sub-agent."""
 
     def __init__(self, options: Options, has_files: bool) -> None:
         self.agents: dict[str, AgentSpec] = {}
@@ -43,8 +43,16 @@ class DeclaredAgents:
             self._add(spec)
         if not options.agents or any(own[name] != field.default for name, field in AgentRole.model_fields.items()):
             builtin = options.builtin_tools
-            given = ["retrieval"] * bool(options.documents) + ["skills"] * bool(options.skills) + list(options.mcp)
-            tools = (*(("python", "files") * has_files if builtin is None else builtin), *given, *options.tools)
+            given = (
+                (["retrieval"] if options.documents else [])
+                + (["skills"] if options.skills else [])
+                + list(options.mcp)
+            )
+            tools = (
+                *((("python", "files") if has_files else ()) if builtin is None else builtin),
+                *given,
+                *options.tools,
+            )
             self._add(AgentSpec.model_validate(own | {"name": MAIN, "tools": tools}))
         for name in self.agents:
             self._check_sub_agents([name])

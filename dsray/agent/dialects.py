@@ -87,7 +87,7 @@ def _python(code: str) -> ToolCall:
 
 
 def _read_blocks(text: str, tools: set[str]) -> ParsedReply | None:
-    """Blocks count up to the first place where the model writes their results, or its answer."""
+    """Parse a reply's fenced blocks, up to where the model writes their results or its answer."""
     calls, end = list[ToolCall](), 0
     for block in _BLOCK.finditer(text):
         if (_INVENTED if calls else _FINAL).search(text, end, block.start()):
@@ -108,7 +108,7 @@ def _read_blocks(text: str, tools: set[str]) -> ParsedReply | None:
 
 
 def _read_call(body: str, tools: set[str], meant: bool) -> ToolCall | None:
-    """`meant` says that this was marked as a call, so that a wrong one gets an error and isn't taken for an answer."""
+    """Parse a tool call. If it was `meant` as one, a malformed call gets an error and isn't taken for an answer."""
     fields = read_json(body) if meant or body.lstrip().startswith("{") else {}
     name, arguments = str(fields.get("name", fields.get("tool", ""))), fields.get("arguments", fields.get("parameters"))
     if not (meant or name in tools or (name and "arguments" in fields)):
@@ -117,7 +117,7 @@ def _read_call(body: str, tools: set[str], meant: bool) -> ToolCall | None:
 
 
 def _read_tags(text: str) -> ParsedReply:
-    """Whatever follows the first code was written without seeing its result."""
+    """Parse DeepAnalyze's tags, up to the first code. What follows was written without seeing its result."""
     for tag in _TAG.finditer(text):
         if (kind := tag[1].lower()) == "execute":  # invented, and so is all that rests on it
             return ParsedReply(AssistantMessage(text[: tag.start()].strip() or "<Analyze></Analyze>"))

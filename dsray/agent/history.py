@@ -23,7 +23,7 @@ class Turn:
 
     @property
     def said(self) -> str:
-        """With any native calls written out."""
+        """Return what the model said, with any native calls written out."""
         return "\n".join([self.move.said.text, *map(as_text, self.move.said.calls)]).strip()
 
     def as_text(self) -> str:
@@ -40,7 +40,7 @@ class History:
     items: list[Turn | str] = field(default_factory=list)
 
     def compact(self, room: int, most_events: int, summarise: Callable[[str], str]) -> None:
-        """`room` is the tokens that are left beside the system message and the tools."""
+        """Summarise old turns, so that the history fits in `room` tokens."""
         events = sum(1 if isinstance(item, str) else 1 + len(item.results) for item in self.items)
         if len(self.items) < 2 or (events <= most_events and size_of(self._messages("text", LONGEST_TEXT)) <= room):
             return
@@ -56,7 +56,7 @@ class History:
         )
 
     def messages(self, system: str, dialect: Dialect, most_tokens: int) -> Messages:
-        """The hard trim: drop the oldest that is left, and then cut every text until all fits."""
+        """Return the messages. If they don't fit, drop the oldest turns, and then cut every text."""
         trimmed, longest = History(self.goal, list(self.earlier), self.summary, list(self.items)), LONGEST_TEXT
         while True:
             first = [{"role": "system", "content": cut_middle(system, longest * 10)}] if system else []
@@ -97,7 +97,7 @@ class History:
 
 
 def size_of(part: Any) -> int:
-    """In tokens, with a margin for tokenizers that differ."""
+    """Count tokens, with a margin for tokenizers that differ."""
     if isinstance(part, dict):
         return 4 + size_of(list(part.values()))
     if isinstance(part, list | tuple):

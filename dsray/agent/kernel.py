@@ -16,7 +16,7 @@ _TOO_MANY = f"A workspace keeps {MOST_FILES:,} files and {MOST_BYTES // 10**9} G
 
 
 class Kernel:
-    """It starts with its first cell. `history` is run before that, and again after each death."""
+    """A kernel that starts with its first cell. `history` is run before that, and again after each crash."""
 
     def __init__(self, pool: KernelPool, workspace: Path | None, cell_time: float, history: Sequence[str] = ()) -> None:
         self.worker: int | None = None
@@ -59,7 +59,7 @@ class Kernel:
         return replace(result, note=note)
 
     def _start(self) -> str:
-        """Cells are replayed without the files that they made, which are then put back as they were."""
+        """Start the kernel and replay the cells. The files that they made are then put back as they were."""
         self._remote = remote = self._pool.open()
         self.worker, self._here, self._there = remote.worker, {}, {}
         self._push({name: stamp for name, stamp in self._files().items() if name not in self._made})
@@ -86,7 +86,7 @@ class Kernel:
         self._here = files
 
     def _pull(self, files: dict[str, Stamp]) -> bool:
-        """Whether all of it is within the limits."""
+        """Copy the kernel's files back, and return whether they were all within the limits."""
         if self._workspace is None or self._remote is None or files == self._there:
             return True
         kept, room = {}, MOST_BYTES

@@ -37,7 +37,7 @@ class ConversationResult:
 
 @dataclass(frozen=True)
 class ConversationSetup:
-    """All that sets one conversation apart. `label` is unique within its node, and `context` is in tokens."""
+    """The settings of one conversation. `label` is unique within its node, and `context` is in tokens."""
 
     name: str
     label: str
@@ -75,7 +75,7 @@ class Conversation:
         return self.brief.turns - self.turn
 
     def run(self, message: str, judge: Judge = lambda failed: None, spare: int = 0) -> ConversationResult:
-        """Until the model answers, `judge` ends it, or only `spare` turns are left. It may be called again to go on."""
+        """Converse until the model answers, `judge` ends it, or only `spare` turns are left. Call it again to go on."""
         history, say = self._history, self._say
         if history.goal:
             history.items.append(message)
@@ -124,7 +124,7 @@ class Conversation:
             brief.call_settings, arguments={**brief.call_settings.arguments, **({"tools": schemas} if schemas else {})}
         )
         try:
-            said = session.resources.model.talk(
+            said = session.resources.model.converse(
                 call_settings, f"{brief.label}/turn-{self.turn}", messages, session.transcript
             )
         except ToolsRefused:

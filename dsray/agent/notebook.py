@@ -28,12 +28,12 @@ class Cell:
 
     @property
     def runs(self) -> bool:
-        """One that hung or killed its kernel is kept as text."""
+        """Whether the cell is run. One that hung or killed its kernel is kept as text."""
         return self.outcome in ("ok", "error")
 
 
 class Notebook:
-    """`name` goes into the names of its figures. `prepare` may change or refuse code before it runs."""
+    """Cells and their kernel. `name` goes into figures' names, and `prepare` may change or refuse code."""
 
     def __init__(self, kernel: Kernel, workspace: Path | None, name: str, prepare: Callable[[str], str] = str) -> None:
         self.cells: list[Cell] = []
@@ -107,7 +107,7 @@ class Notebook:
 
         with self._changing:
             cells = [_stored(cell, count) for count, cell in enumerate(self.cells, 1)]
-        first = [_stored(Cell(0, _TO_THE_TOP, "ok"), 0)] * in_subfolder
+        first = [_stored(Cell(0, _TO_THE_TOP, "ok"), 0)] if in_subfolder else []
         content = {"nbformat": 4, "nbformat_minor": 5, "metadata": _KERNEL, "cells": first + cells}
         return str(nbformat.writes(nbformat.from_dict(content))).encode(errors="replace")
 

@@ -18,7 +18,7 @@ _IMAGES = {"image/png": "png", "image/jpeg": "jpg"}
 
 
 def cut_middle(text: str, most: int, hint: str = "") -> str:
-    """`most` is in bytes."""
+    """Shorten a text to `most` bytes, by leaving out its middle."""
     if len(content := text.encode(errors="replace")) <= most:
         return text
     mark = f"\n[... {len(content) - most:,} bytes cut{hint} ...]\n"
@@ -66,7 +66,7 @@ def observe(result: CellResult, workspace: Path | None, name: str) -> Output:
 
 
 def _save_plotly(figure: dict[str, Any], path: Path) -> str:
-    """Returns a description, since only a browser could draw it."""
+    """Save a Plotly figure, and return a description, since only a browser could draw it."""
     import plotly.io
 
     drawn = {"data": figure.get("data", []), "layout": figure.get("layout", {})}

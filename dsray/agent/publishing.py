@@ -15,7 +15,7 @@ _MANIFEST = "published.json"
 
 
 def publish_workspace(folder: RunFolder, node: int | None) -> list[str]:
-    """Returns the files. What an earlier workspace left, and this one lacks, is removed."""
+    """Copy a workspace to the top of the run folder, and return its files. Those that it lacks are removed."""
     manifest, workspace = folder.task / _MANIFEST, None if node is None else folder.workspace(node)
     before: dict[str, list[int]] = json.loads(manifest.read_bytes()) if manifest.exists() else {}
     stamps = list_files(workspace) if workspace and workspace.exists() else {}
@@ -42,6 +42,6 @@ def recognise_published(folder: RunFolder) -> None:
 
 
 def _place(name: str) -> str:
-    """Generated code can't write over the run's own record."""
+    """Return where a file is published, which is never over the run's own files."""
     top = Path(name).parts[0].lower()
     return f"{RESULTS}/{name}" if any(fnmatch.fnmatch(top, pattern) for pattern in (*RESERVED, RECORD)) else name

@@ -51,7 +51,7 @@ class RunResources:
 
     @contextlib.contextmanager
     def session(self, node: Node, workspace: bool = False, base: int | None = None) -> Iterator["NodeSession"]:
-        """A workspace starts as that of the node `base`. Notebooks are saved however the node ends."""
+        """Open a node's session, in a copy of the workspace of `base`. Notebooks are saved however the node ends."""
         with self._changed:
             if self._closed:
                 raise Closed
@@ -67,7 +67,7 @@ class RunResources:
                 self._changed.notify_all()
 
     def close(self) -> None:
-        """Ends every conversation. One that is stuck in a user's tool is left behind, with its notebook saved."""
+        """End every conversation. One that is stuck in a user's tool is left behind, with its notebook saved."""
         self._closed = True
         self.model.close()
         self.kernels.close()
@@ -101,7 +101,7 @@ class NodeSession:
     def notebook(
         self, file: str = NOTEBOOK, setup: Sequence[str] = (), prepare: Callable[[str], str] = str
     ) -> Notebook:
-        """`file` is its place in the workspace. `setup` is run first, and is no part of it."""
+        """Open a notebook at `file` in the workspace. `setup` is run first, and is no part of it."""
         kernel = Kernel(self.resources.kernels, self.workspace, self.options.cell_time, setup)
         name = "" if file == NOTEBOOK else f"{Path(file).stem}-"
         return self._notebooks.setdefault(file, Notebook(kernel, self.workspace, name, prepare))
@@ -110,16 +110,16 @@ class NodeSession:
         return CallSettings(role, reply_tokens=reply_tokens(self.options.max_tokens))
 
     def ask(self, call_settings: CallSettings, purpose: str, prompt: str, context: int | None = None) -> str:
-        """One question, outside any conversation."""
+        """Ask the model one question, outside any conversation."""
         most = ((context or self.options.max_tokens) - (call_settings.reply_tokens or 0)) * BYTES_PER_TOKEN
 
         def messages(scale: float) -> Messages:
             return [{"role": "user", "content": cut_middle(prompt, int(most * scale))}]
 
-        return self.resources.model.talk(call_settings, purpose, messages, self.transcript).text
+        return self.resources.model.converse(call_settings, purpose, messages, self.transcript).text
 
     def try_to_ask(self, call_settings: CallSettings, purpose: str, prompt: str, context: int | None = None) -> str:
-        """The same, but empty if the model gives no usable reply."""
+        """Ask as `ask` does, but return an empty text if the model gives no usable reply."""
         try:
             return self.ask(call_settings, purpose, prompt, context)
         except NoReply:
@@ -129,7 +129,7 @@ class NodeSession:
         return self.resources.prompts.render(prompt, **variables)
 
     def note(self, agent: str, action: str, summary: str, detail: str, **facts: Any) -> None:
-        """Journal a step, log the whole of it, and show it."""
+        """Record a step in the journal and the log, and show it."""
         redact = self.resources.model.redact
         names: dict[str, Any] = {
             "agent": agent,
@@ -141,7 +141,7 @@ class NodeSession:
             if self._closed:
                 raise Closed
             with (self.path / "steps.log").open("a", encoding="utf-8") as log:
-                log.write(f"## {agent}: {step.action}{' (failed)' * step.failed}\n{detail}\n\n")
+                log.write(f"## {agent}: {step.action}{' (failed)' if step.failed else ''}\n{detail}\n\n")
         self.resources.record(step)
         self.resources.show(step, detail)
 

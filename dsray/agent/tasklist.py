@@ -44,7 +44,7 @@ def _until_it_runs(retries: int) -> Judge:
 
 
 def _plan(conversation: Conversation, goal: str) -> list[str]:
-    """A third of the turns are left for repairs. Without a usable plan, the goal is the one task."""
+    """Ask for a list of tasks, leaving a third of the turns for repairs. Without one, the goal is the only task."""
     session, brief = conversation.session, conversation.brief
     most = max(1, min(_MOST_TASKS, (brief.turns - 1) * 2 // 3))
     prompt = session.render("tasks", system=brief.system, goal=goal, most=most)

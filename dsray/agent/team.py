@@ -28,7 +28,7 @@ _INCOMPLETE = re.compile(r"verdict\W{0,6}incomplete", re.IGNORECASE)
 
 
 class Team:
-    """`file` is the place of the first notebook. `earlier` are a chat's questions and answers."""
+    """A node's agents. `file` is the first notebook's place, and `earlier` holds a chat's questions and answers."""
 
     def __init__(
         self,

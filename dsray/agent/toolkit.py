@@ -74,7 +74,7 @@ class Toolkit:
         citations: Citations | None,
         memory: Path,
     ) -> AgentTools:
-        """`memory` is a folder for this conversation alone."""
+        """Return one agent's tools. `memory` is a folder for this conversation alone."""
         setup = AgentTools()
         if "python" in wanted or "notebook" in wanted:
             setup.notebook = notebook()
@@ -113,7 +113,7 @@ class Toolkit:
 
 
 def _remembered(tool: Tool, memory: Path) -> Tool:
-    """A resumed conversation is given the same results, so nothing outside is done twice."""
+    """Wrap a tool so that a resumed conversation gets its stored results, and nothing is done twice."""
     counts: defaultdict[str, Any] = defaultdict(itertools.count)
 
     def run(arguments: dict[str, Any]) -> Output:

@@ -20,7 +20,7 @@ class NodeTranscript:
         self._numbers = itertools.count(len(node.calls))
         self._bought: dict[str, list[int]] = {}  # by purpose
         for call in node.calls.values():
-            self._bought.setdefault(call.purpose, []).extend([call.number] * call.usable)
+            self._bought.setdefault(call.purpose, []).extend([call.number] if call.usable else [])
 
     def next_number(self) -> int:
         return next(self._numbers)

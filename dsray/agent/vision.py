@@ -35,4 +35,4 @@ def describe(session: NodeSession, agent: str, key: str, images: Sequence[Image]
 
 def _ask(session: NodeSession, purpose: str, messages: Messages) -> str:
     call_settings = replace(session.call_settings(session.options.vision_model or "review"), optional=True)
-    return session.resources.model.talk(call_settings, purpose, lambda scale: messages, session.transcript).text
+    return session.resources.model.converse(call_settings, purpose, lambda scale: messages, session.transcript).text

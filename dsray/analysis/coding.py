@@ -95,7 +95,7 @@ class Coding(Staged):
         )
 
     def _replan(self, session: NodeSession, progress: Progress, plan: Plan) -> Candidate:
-        """A reply that is no list of stages, or too long a one, leaves the plan as it is."""
+        """Ask for new remaining stages. A reply that is no list, or too long a one, leaves the plan as it is."""
         done = plan.stages[: len(progress.outcomes)]
         if (room := self._options.max_stages - len(done)) and not progress.gave_up:
             prompt = self._render(session, "stage_reflect", progress, plan=plan, most=room)
@@ -117,14 +117,14 @@ class Coding(Staged):
         return progress.objection(progress.attempts[stage][-1])
 
     def _completed(self, plan: Plan) -> Plan:
-        """With anything that every plan must have."""
+        """Return the plan, with anything added that every plan must have."""
         return plan
 
     def _review_plan(self, session: NodeSession, progress: Progress, candidate: Candidate) -> Verdict:
         return Verdict(True, "")
 
     def _fault(self, session: NodeSession, stage: Stage) -> str | None:
-        """What dsray itself can find wrong with an attempt's files."""
+        """Return what dsray itself can find wrong with an attempt's files."""
         return None
 
 

@@ -16,7 +16,7 @@ _MOST_FILES = 100_000
 
 
 def find_files(sources: Sequence[Path], left_out: Iterable[Path]) -> dict[str, Path]:
-    """Folders are taken whole, less hidden files, `private` folders and dsray's runs. A lone one loses its own name."""
+    """Return the files to copy. Folders are taken whole, less hidden files, `private` folders and dsray's runs."""
     found: dict[str, Path] = {}
     barred, tops = {path.resolve() for path in left_out}, set[str]()
     for source in dict.fromkeys(sources):
@@ -55,7 +55,7 @@ def size_of_files(files: Files) -> int:
 
 
 def copy_files(files: Files, inputs: Path) -> None:
-    """A zip that is given alone is unpacked."""
+    """Copy the files. A zip that is given alone is unpacked."""
     inputs.mkdir(exist_ok=True)
     if (size := size_of_files(files)) > shutil.disk_usage(inputs).free:
         raise DsrayError(f"There is no room in {inputs.parent} for a copy of {size / 1e9:.3g} GB of files. Make some.")

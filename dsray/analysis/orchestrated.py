@@ -17,7 +17,7 @@ _UNCHECKED = CriterionResult(met=False, evidence="It was not checked.")
 
 class Orchestrated(Coding):
     def conclude(self, tree: Tree) -> Conclusion:
-        """Which criteria were met is dsray's part of the report, whatever the model wrote."""
+        """Write the report. dsray lists which criteria were met, whatever the model wrote."""
         progress, files = Progress(tree.nodes, self._options), self._publish(tree)
         done = is_done(tree)
         if not progress.plan.stages:
@@ -43,7 +43,7 @@ class Orchestrated(Coding):
         return ask_reviewer(session, self._render(session, "stage_plan_review", progress, text=candidate.proposal.plan))
 
     def _check(self, session: NodeSession, progress: Progress) -> Candidate:
-        """A criterion counts as met only with evidence, and only accepted work can give any."""
+        """Check the criteria. One counts as met only with evidence from accepted work."""
         findings = _findings(progress.plan)
         if progress.outcomes[-1]:
             prompt = self._render(session, "stage_criteria", progress, files=self._results(progress))

@@ -1,4 +1,4 @@
-"""What each kind of analysis has in common: it carries out talking nodes, and says what the run came to."""
+"""What each kind of analysis has in common: it carries out unscored nodes, and says what the run came to."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -38,12 +38,12 @@ class Playbook(ABC):
 
 
 def is_done(tree: Tree) -> bool:
-    """Whether the run stopped because no work was left."""
+    """Return whether the run stopped because no work was left."""
     return tree.stop is not None and tree.stop.reason == "done"
 
 
 def why_stopped(tree: Tree) -> str:
-    """For a run that stopped with work left."""
+    """Say why a run stopped with work left."""
     if tree.model_stop:
         return tree.model_stop.message
     reasons = {"time": "The time ran out", "interrupted": "The run was interrupted"}

@@ -30,12 +30,12 @@ class Verdict:
 
 
 def ask_as(session: NodeSession, role: str, purpose: str, prompt: str) -> str:
-    """Empty if there is no usable reply."""
+    """Ask the model in a role. Return an empty text if there is no usable reply."""
     return session.try_to_ask(session.call_settings(role), purpose, prompt)
 
 
 def ask_reviewer(session: NodeSession, prompt: str) -> Verdict:
-    """A rating that is not from 1 to 5 is asked for once more, and never guessed."""
+    """Ask for a verdict. A rating that is not from 1 to 5 is asked for once more, and never guessed."""
     for purpose in ("review", "review-again"):
         again = session.render("remarks", remark="bad_rating") if purpose != "review" else ""
         reply = ask_as(session, "review", purpose, f"{prompt}\n\n{again}".strip())
@@ -62,7 +62,7 @@ def read_stages(listed: object) -> list[Stage]:
 
 
 def _promised(name: object) -> str:
-    """Always a path inside the workspace."""
+    """Turn a promised file's name into a path inside the workspace."""
     path = PurePosixPath(as_prose(name)[:200])
     if path.is_absolute() or ".." in path.parts or len(path.parts) == 1:
         return f"{RESULTS}/{path.name}" if path.name.strip(".") else ""

@@ -134,7 +134,7 @@ class Agent:
         return self._run(data, description, Terminal(self._quiet), clock.monotonic())
 
     def chat(self, data: Data | Source | Sequence[Source] | None = None) -> Chat:
-        """A conversation of several questions, each of which goes on from the last one's answer and notebook."""
+        """Start a conversation, in which each question goes on from the last one's answer and notebook."""
         if not self._options.kind.is_chat:
             raise DsrayError(f"{self._strategy} is no conversation. Chat with agent, simple or explorer.")
         return Chat(self, data)
@@ -192,7 +192,7 @@ class Chat:
         self._folder: Path | None = None
 
     def ask(self, question: str) -> Result:
-        """`cost` and `duration` of the result are those of the whole chat so far."""
+        """Ask the next question. The result's `cost` and `duration` are those of the whole chat so far."""
         from dsray.core.events import Limits
         from dsray.report.terminal import Terminal
         from dsray.runs.start import resume_run

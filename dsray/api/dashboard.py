@@ -23,7 +23,7 @@ def sync_runs(path: Path, terminal: Terminal) -> None:
 
 
 def show_dashboard(path: Path, port: int | None, terminal: Terminal) -> None:
-    """It returns when the user stops it, or at once if the store is a server."""
+    """Serve MLflow's dashboard until the user stops it. If the store is a server, only print its links."""
     home, runs = _runs_in(path)
     store = tracking_uri(home)
     if (file := sqlite_file(store)) and not (runs or file.exists()):
@@ -46,7 +46,7 @@ def show_dashboard(path: Path, port: int | None, terminal: Terminal) -> None:
 
 
 def _runs_in(path: Path) -> tuple[Path, list[RunFolder]]:
-    """The folder that holds the runs, and those that have begun, the latest last."""
+    """Return the folder that holds the runs, and those that have begun, the latest last."""
     path = path.expanduser().resolve()
     is_run = RunFolder(path).journal.is_file()
     journals = [RunFolder(path).journal] if is_run else path.glob("*/journal.jsonl")

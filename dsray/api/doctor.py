@@ -52,7 +52,7 @@ _USES = {
 
 @dataclass(frozen=True)
 class Check:
-    """`absent` is for what only some tasks need. A run can't work past a `fail`."""
+    """One line of the diagnosis. `absent` is for what only some tasks need, and `fail` for what every run does."""
 
     name: str
     state: Literal["ok", "absent", "warn", "fail"]
@@ -61,7 +61,7 @@ class Check:
 
 
 def run_checks(options: Options, runs: Path) -> Iterator[Check]:
-    """`runs` is where run folders would go."""
+    """Run every check. `runs` is where run folders would go."""
     versions = f"{metadata.version('dsray')}, on Python {platform.python_version()} and {platform.system()}"
     yield Check("dsray", "ok", versions)
     yield from _hardware(options)
@@ -143,7 +143,7 @@ def _mlflow(runs: Path) -> Check:
 
 
 def _workers(options: Options) -> Iterator[Check]:
-    """It starts or joins a Ray, and has a worker run a job."""
+    """Start or join a Ray, and have a worker run a job."""
     name, began = "Cluster" if options.address not in (None, "local") else "Ray", time.monotonic()
     event: list[WorkerEvent] = []
     job = ScriptJob(name="doctor", code="import numpy", needs=Needs(), time_limit=_WORKER_PATIENCE, most_bytes=1)
@@ -165,19 +165,19 @@ def _workers(options: Options) -> Iterator[Check]:
         yield Check(name, "fail", f"a job failed: {failure[1].strip()[-300:]}", "Install dsray in a new environment.")
     else:
         pool_size = f"{count(ready.workers, 'worker')} on {count(ready.machines, 'machine')}"
-        pool_size += f", {ready.gpu_workers} with a GPU" * bool(ready.gpu_workers)
+        pool_size += f", {ready.gpu_workers} with a GPU" if ready.gpu_workers else ""
         job_kind = "A confined" if ready.confined else "An unconfined"
         yield Check(name, "ok", f"{pool_size}. {job_kind} job ran after {time.monotonic() - began:.0f} s")
     yield from (Check(name, "warn", item.message) for item in event if isinstance(item, Noticed))
 
 
 def _model(options: Options) -> Iterator[Check]:
-    """One short question, which costs a few tokens."""
+    """Ask the model one short question, which costs a few tokens."""
     calls = _Calls()
     try:
         with contextlib.closing(Model(options, None)) as model:
             call_settings = CallSettings("code", reply_tokens=256, retries=2)
-            model.talk(
+            model.converse(
                 call_settings, "doctor", lambda _: [{"role": "user", "content": "Reply with the word: ready"}], calls
             )
     except (DsrayError, ModelUnavailable) as error:
@@ -192,7 +192,7 @@ def _model(options: Options) -> Iterator[Check]:
 
 
 def _failed(name: str, error: Exception) -> Check:
-    """A run's messages give the cause, and then the fix."""
+    """Make a failed check of an error, whose message gives the cause and then the fix."""
     message = one_line(str(error).replace(", then resume", ""))
     cause, _, fix = message.partition(". ")
     return Check(name, "fail", cause, fix)

@@ -33,7 +33,7 @@ from dsray.workers.shares import local_gpus
 
 
 def run_solution(file: str, fit: Callable[..., Any]) -> None:
-    """The command line of a best_solution.py: train `fit` on all of its run's rows, in this process, and predict."""
+    """Run a best_solution.py as a command: train `fit` on all of its run's rows, in this process, and predict."""
     parser = argparse.ArgumentParser(description="Train this solution on all of its run's rows, and predict.")
     parser.add_argument(
         "rows", nargs="?", type=Path, help="The table, or the media, to predict. By default, the run's test rows."

@@ -78,7 +78,7 @@ def _is_due(cell: Cell, outcomes: dict[str, Outcome]) -> bool:
 
 
 def _check_unchanged(cell: Cell, outcome: Outcome | None, out: Path) -> None:
-    """A failed cell may be mended. One that has a result, or is half done, may not change."""
+    """Refuse new settings for a cell that has a result or is half done. A failed cell may change."""
     begun = out / "cells" / cell.key / "settings.json"
     before = outcome.settings if outcome else json.loads(begun.read_bytes()) if begun.exists() else cell.settings
     if before != cell.settings and not (outcome and outcome.error):
@@ -94,7 +94,7 @@ def _write_files(summary: Summary, out: Path) -> list[Path]:
 
 
 def _write_mlebench_lists(cells: list[Cell], out: Path) -> None:
-    """MLE-bench's grader takes one submission for each competition, so each solver and seed gets a file."""
+    """Write a list for MLE-bench's grader for each solver and seed, as it takes one submission for each task."""
     lists: dict[str, str] = {}
     for cell in cells:
         line = {"competition_id": cell.task, "submission_path": str(submission_of(cell, out / "cells" / cell.key))}

@@ -31,7 +31,7 @@ def submission_of(cell: Cell, folder: Path) -> Path:
 
 
 def run_cell(cell: Cell, folder: Path, address: str | None, environment: dict[str, str]) -> Outcome:
-    """A strategy that was interrupted is resumed. A peer starts again."""
+    """Run and grade a cell. An interrupted strategy is resumed, and a peer starts again."""
     run, history = RunFolder(folder / "run"), folder / "history"
     earlier = Tree(_entries(run))
     if not earlier.nodes or (earlier.stop and earlier.stop.winner is None and not earlier.pending | earlier.parked):
@@ -79,7 +79,7 @@ def _peer_command(cell: Cell, folder: Path) -> list[str]:
 def _execute(
     command: list[str], log: Path, environment: dict[str, str], limit: float | None, watch: Callable[[], None]
 ) -> str | None:
-    """Why it failed, if it did."""
+    """Run a cell's command, and return why it failed, if it did."""
     began = time.monotonic()
     with log.open("ab") as output:
         process = subprocess.Popen(
@@ -127,7 +127,7 @@ def _facts_of_run(run: RunFolder) -> dict[str, Any]:
 
 
 def busy_share(entries: list[events.JournalEntry]) -> float | None:
-    """Of the workers' time from the first job to the last. A job that was cancelled counts as idle time."""
+    """Return the busy share of the workers' time, from the first job to the last. A cancelled job counts as idle."""
     tree = Tree(entries)
     ready = [(entry.elapsed, entry.event.workers) for entry in entries if isinstance(entry.event, events.WorkersReady)]
     ends = [

@@ -25,7 +25,7 @@ Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=
 
 
 def _by_name(given: object) -> object:
-    """A list of presets' names is short for a mapping with no changes."""
+    """Turn a list of presets' names into a mapping with no changes."""
     if isinstance(given, list | str):
         return {str(name): {"strategy": name} for name in ([given] if isinstance(given, str) else given)}
     return {name: changes or {} for name, changes in given.items()} if isinstance(given, dict) else given
@@ -82,7 +82,7 @@ class Cell:
 
 
 def read_definition(path: Path, tasks: Path | None, time: str | None) -> tuple[Definition, list[Cell]]:
-    """`path` is a YAML file, or else a folder of tasks to run with the defaults."""
+    """Read a YAML file, or take a folder of tasks with the default settings."""
     here = path.resolve().parent
     fields = {"tasks": str(path.resolve())} if path.is_dir() else read_mapping(path, "benchmark")
     fields |= {name: value for name, value in {"tasks": tasks and str(tasks.resolve()), "time": time}.items() if value}
@@ -122,7 +122,7 @@ def check(cell: Cell) -> None:
 
 
 def _cells(definition: Definition, here: Path) -> Iterator[Cell]:
-    """Seed by seed, so that a benchmark which is cut short still covers every task."""
+    """Yield the cells seed by seed, so that a benchmark which is cut short still covers every task."""
     tasks = {folder.name: (public_part(folder), find_answers(folder)) for folder in _task_folders(definition, here)}
     peers = definition.peers
     for seed in dict.fromkeys([*definition.seeds, *(seed for peer in peers.values() for seed in peer.seeds or ())]):

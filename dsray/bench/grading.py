@@ -64,7 +64,7 @@ class Answers:
     positive_label: str | int | None
 
     def grade(self, submission: Path) -> float:
-        """Raises ValueError if the submission is not valid."""
+        """Score a submission. Raise ValueError if it is not valid."""
         as_text = self.targets if self.metric.reads == "texts" else []
         truth, given = _read(self.path, as_text)[self.targets], _read(submission, as_text)
         if len(given) != len(truth) or not truth.index.isin(given.index).all():
@@ -89,7 +89,7 @@ class Answers:
 
 
 def find_answers(task: Path) -> Answers | None:
-    """None for a task that only its own grader can score, as in MLE-bench."""
+    """Return a task's answers, or None if only its own grader can score it, as in MLE-bench."""
     path = task / "private" / "task.json"
     if not path.exists():
         return None

@@ -12,7 +12,7 @@ _MARKERS = "osD^vPX*"
 
 
 def plot_scores(summary: Summary) -> bytes | None:
-    """A PNG, if any task was graded."""
+    """Return a PNG of the scores against time, if any task was graded."""
     if not (tasks := [task for task in summary.tasks if any(outcome.curve for outcome in summary.of(task))]):
         return None
     across = min(4, len(tasks))

@@ -14,7 +14,7 @@ BENCH_FORMAT = 1
 
 
 def cell_key(task: str, solver: str, seed: int) -> str:
-    """It is also the path of the cell's folder."""
+    """Return a cell's key, which is also the path of its folder."""
     return f"{task}/{solver}/seed-{seed}"
 
 

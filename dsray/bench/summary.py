@@ -21,12 +21,12 @@ class Summary:
         return [o for o in self._outcomes if task in (None, o.task) and solver in (None, o.solver)]
 
     def loss_ratio(self, task: str, solver: str, seed: int | None = None) -> float | None:
-        """The solver's mean loss over that of the best baseline."""
+        """Return the solver's mean loss over that of the best baseline."""
         own, bars = self._loss(task, solver, seed), _known(self._loss(task, name) for name in self._baseline)
         return own / min(bars) if own and bars else None
 
     def figures(self, solver: str) -> dict[str, float]:
-        """Those that are known, over all tasks."""
+        """Return a solver's known figures, over all tasks."""
         done = [outcome for outcome in self.of(solver=solver) if not outcome.error]
         losses = [(o.loss(o.score), o.loss(o.reported)) for o in done]
         ratios = _known(self.loss_ratio(task, solver) for task in self.tasks)
@@ -92,9 +92,9 @@ def _shown(value: float | None, style: str) -> str:
 def _scores(outcomes: list[Outcome]) -> str:
     scores = _known(outcome.score for outcome in outcomes if not outcome.error)
     failed = sum(outcome.error is not None for outcome in outcomes)
-    parts = [f"{fmean(scores):#.4g}".rstrip(".")] if scores else ["not graded"] * (len(outcomes) > failed)
+    parts = [f"{fmean(scores):#.4g}".rstrip(".")] if scores else (["not graded"] if len(outcomes) > failed else [])
     parts += [f"± {stdev(scores):.2g}"] if len(scores) > 1 else []
-    return " ".join(parts + [f"({failed} failed)"] * bool(failed))
+    return " ".join(parts + ([f"({failed} failed)"] if failed else []))
 
 
 def _table(head: list[str], rows: Iterable[list[str]]) -> str:

@@ -46,7 +46,7 @@ def _about(
 
 
 def assignment(text: str) -> tuple[str, Any]:
-    """Values stay text, so that a label such as `No` keeps its spelling. The options know their own types."""
+    """Split KEY=VALUE. The value stays text, so that a label such as `No` keeps its spelling."""
     key, equals, value = map(str.strip, text.partition("="))
     if not equals:
         raise DsrayError(f"--set takes KEY=VALUE, such as --set allocator=greedy, and got {text!r}.")
@@ -63,7 +63,7 @@ def finish(result: Result) -> None:
 
 
 def conclude(work: Callable[[], Result], as_json: bool) -> None:
-    """With `as_json`, a script gets one object to read, even if the run never began."""
+    """Do the work and report its result. With `as_json`, print one object, even if the run never began."""
     try:
         result = work()
     except Exception as error:

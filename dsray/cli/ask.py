@@ -116,7 +116,7 @@ def _follow_up(
 
 @contextlib.contextmanager
 def _working_folder(wanted: Path | None, temporary: bool, kept: bool) -> Iterator[Path]:
-    """Always one that is made here or is empty. Only one that is made here is ever removed."""
+    """Yield a new or empty folder to work in. Only one that is made here is ever removed."""
     try:
         if temporary and wanted is None:
             folder, made = Path(tempfile.mkdtemp(prefix="dsray-ask-")), True

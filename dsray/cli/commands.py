@@ -157,7 +157,7 @@ def predict(
         answer = models.predict(folder, rows, out, retrain=retrain, **how)
         answer = answer if out else without_formulas(answer)
     if out:
-        terminal.say(f"Wrote {len(answer):,} row{'s' * (len(answer) != 1)} to {out}")
+        terminal.say(f"Wrote {len(answer):,} row{'s' if len(answer) != 1 else ''} to {out}")
     else:
         text = answer.to_csv(index=False, lineterminator="\n")
         print("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text, end="")

@@ -14,7 +14,7 @@ class DiskFull(DsrayError):
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:
-    """A sentence that suggests the nearest known name, or else lists some."""
+    """Return a sentence that suggests the nearest known name, or else lists some."""
     by_lower_case = {choice.lower(): choice for choice in known}
     if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
         return f"Did you mean {by_lower_case[nearest[0]]!r}?"
@@ -23,4 +23,4 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 def some_of(names: Iterable[object], most: int = 5) -> str:
     shown = [repr(str(name)[:60]) for name in islice(names, most + 1)]
-    return ", ".join(shown[:most] + ["..."] * (len(shown) > most))
+    return ", ".join(shown[:most] + (["..."] if len(shown) > most else []))

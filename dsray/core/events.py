@@ -112,7 +112,7 @@ class ModelStopped(Record):
 
 
 class NodeParked(Record):
-    """Its model can't be asked now. It is pending again after a resume."""
+    """A node waits, because its model can't be asked now. It is pending again after a resume."""
 
     type: Literal["node_parked"] = "node_parked"
     node: int
@@ -130,7 +130,7 @@ class FoldScored(Work):
 
 
 class NodeFinished(Work):
-    """Its seconds are those that no scored fold accounts for."""
+    """A node has ended. Its seconds are those that no scored fold accounts for."""
 
     type: Literal["node_finished"] = "node_finished"
     status: Status

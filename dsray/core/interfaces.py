@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from dsray.core.events import BranchDropped, JournalEntry, ModelStopped, Noticed, WorkersReady
-from dsray.core.jobs import Job, JobResult
+from dsray.core.jobs import Device, Job, JobResult
 from dsray.core.node import Failure, Idea, Node, Proposal, Request, Step
 from dsray.core.tree import Tree
 
@@ -24,7 +24,11 @@ class Capacity:
     for_model: bool = True  # one would be, by the time that a model has answered
     fold_seconds: float = math.inf  # a node whose folds take longer would not finish in time
     gpu_fold_seconds: float = math.inf  # the same, for a node that asks for a GPU
-    busy: frozenset[bool] = frozenset()  # holds True if the workers for such nodes have enough to do, False for others
+    cpus_busy: bool = False  # the workers for nodes that ask for no GPU have enough to do
+    gpus_busy: bool = False
+
+    def is_busy(self, gpu: bool) -> bool:
+        return self.gpus_busy if gpu else self.cpus_busy
 
     def longest_fold(self, gpu: bool) -> float:
         return self.gpu_fold_seconds if gpu else self.fold_seconds
@@ -48,7 +52,7 @@ class ModelUnavailable(Exception):
 
 class Policy(Protocol):
     def decide(self, tree: Tree, capacity: Capacity) -> Decision:
-        """What to do next. The same tree always gives the same answer."""
+        """Decide what to do next. The same tree always gives the same answer."""
 
 
 class Proposer(Protocol):
@@ -63,18 +67,18 @@ class Operator(Proposer, Protocol):
 
 class Reviewer(Protocol):
     def review(self, node: Node, tree: Tree) -> str:
-        """A note on a finished node, kept apart from its score. Runs in a thread of its own."""
+        """Write a note on a finished node, which is kept apart from its score. It runs in a thread."""
 
 
 class Workers(Protocol):
     def workers(self, gpu: bool = False) -> int:
-        """How many could take a job that asks for a GPU, or one that doesn't. It changes with the cluster."""
+        """Count the workers for a job that asks for a GPU, or for one that doesn't. It changes with the cluster."""
 
-    def on_gpu(self, wanted: bool) -> bool:
-        """Whether such a job would get one."""
+    def device_for(self, gpu: bool) -> Device:
+        """Return where a job runs that asks for a GPU, or one that doesn't."""
 
     def listen(self, listener: Callable[[WorkerEvent], None]) -> None:
-        """It is called from other threads. After an exception, no job runs."""
+        """Set the listener, which is called from other threads. After an exception, no job runs."""
 
 
 class Sandbox(Workers, Protocol):
@@ -87,7 +91,7 @@ class Sandbox(Workers, Protocol):
 
 class Watcher(Protocol):
     def on_entry(self, entry: JournalEntry, tree: Tree) -> None:
-        """Called once the entry is in the journal and in the tree."""
+        """Take note of an entry, once it is in the journal and in the tree."""
 
     def on_tick(self, tree: Tree, elapsed: float) -> None:
-        """Called several times a second."""
+        """Refresh the display. It is called several times a second."""

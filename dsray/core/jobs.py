@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:  # actors pass these through, and start faster without the imports
     import numpy as np
@@ -11,6 +11,9 @@ if TYPE_CHECKING:  # actors pass these through, and start faster without the imp
     from dsray.core.code.needs import Needs
     from dsray.core.code.space import Param
     from dsray.core.node import FailureKind
+
+Device = Literal["cpu", "gpu"]  # what a worker computes on
+DEVICES: tuple[Device, ...] = ("cpu", "gpu")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

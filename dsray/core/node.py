@@ -142,7 +142,7 @@ class Node:
 
     @property
     def fold_seconds(self) -> float | None:
-        """As measured, or else as foreseen."""
+        """The seconds for a fold, as measured or else as estimated."""
         if not self.folds:
             return self.estimate or self.request.idea.fold_seconds
         return (self.seconds - self.embed_seconds) / (len(self.folds) + self.refitted)

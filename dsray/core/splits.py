@@ -27,7 +27,7 @@ class Splitter:
         return Splitter(*(None if column is None else column[rows] for column in vars(self).values()))
 
     def folds(self, labels: np.ndarray, count: int, share: float, seed: int) -> list[Fold]:
-        """Up to `count` folds that each hold out about `share` of the rows, and no row twice."""
+        """Return up to `count` folds that each hold out about `share` of the rows, and no row twice."""
         random = np.random.default_rng(seed)
         if self.times is not None:
             folds = _forward(self.times, count, share)
@@ -49,7 +49,7 @@ class Splitter:
 
 
 def _strata(labels: np.ndarray) -> np.ndarray:
-    """Several values go by the first, and several labels by each row's rarest. Texts are all alike."""
+    """Return what to stratify by: the first of several values, or a row's rarest label. Texts are all alike."""
     if labels.dtype == object:
         return np.zeros(len(labels), np.int64)
     if labels.ndim == 1 or labels.dtype.kind == "f":
@@ -81,7 +81,7 @@ def _by_group(groups: np.ndarray, parts: int, random: np.random.Generator) -> np
 
 
 def _forward(times: np.ndarray, count: int, share: float) -> list[Fold]:
-    """Consecutive windows, the latest first. Rows with the same time stay together."""
+    """Return consecutive windows, the latest first. Rows with the same time stay together."""
     ordered, window = np.sort(times), max(1, round(share * len(times)))
     folds: list[Fold] = []
     end = len(times)

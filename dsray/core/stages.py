@@ -53,7 +53,7 @@ class Progress:
 
     @property
     def is_planned(self) -> bool:
-        """A plan that is never approved is still followed, once the rounds are used up or it has stopped changing."""
+        """Whether planning is over: the plan is approved, has stopped changing, or has used up its rounds."""
         drafts = [node.proposal.plan for node in self.plans if node.proposal]
         stuck = len(drafts) > 1 and drafts[-1] == drafts[-2]
         return self.approved or stuck or len(self.plans) >= self._options.max_plan_rounds
@@ -73,13 +73,13 @@ class Progress:
         return next(filter(None, reversed(self.outcomes)), None)
 
     def objection(self, attempt: Node) -> str:
-        """Why it was not kept."""
+        """Return why an attempt was not kept."""
         final = self.finals.get(attempt.id)
         failure = attempt.failure or (final.failure if final and final.step == "draft" else None)
         return failure.message if failure else attempt.review or ""
 
     def _best(self, stage: int) -> Node | None:
-        """An attempt whose code then fails to be scored is no longer accepted."""
+        """Return the best accepted attempt. One whose code then failed to be scored doesn't count."""
         void = {parent for parent, final in self.finals.items() if final.step == "draft" and final.failure}
         accepted = [node for node in self.attempts[stage] if node.accepted and node.works and node.id not in void]
         return max(accepted, key=lambda node: node.rating or 0, default=None)

@@ -186,7 +186,7 @@ class Tree:
 
     @property
     def winner(self) -> Node | None:
-        """While the run goes on, the best so far."""
+        """The winner, or the best so far while the run goes on."""
         return self.best if self.stop is None or self.stop.winner is None else self.nodes[self.stop.winner]
 
     @property
@@ -195,29 +195,29 @@ class Tree:
         return None if self._leader is None else self.nodes[self._leader]
 
     def branch(self, branch: int) -> list[Node]:
-        """All of a short branch. Of a long one, the best and the latest, so that no decision slows as a run grows."""
+        """Return a branch's nodes. A long one gives its best and latest, so that decisions stay quick."""
         return [self.nodes[node] for node in self._recalled[branch]]
 
     def recalled(self) -> list[Node]:
-        """The same for all branches, in order."""
+        """Return what `branch` gives for all branches, in order."""
         return [self.nodes[node] for node in sorted(itertools.chain(*list(self._recalled.values())))]
 
     def best_of(self, branch: int) -> Node | None:
         return min((node for node in self.branch(branch) if node.works), key=self.relative_loss, default=None)
 
     def helped(self, node: Node) -> bool:
-        """Whether it beat its parent."""
+        """Return whether a node beat its parent."""
         return node.parent is not None and self.relative_loss(node) < self.relative_loss(self.nodes[node.parent])
 
     def lineage(self, node: Node) -> Iterator[Node]:
-        """The node, its parent, and so on up to its draft."""
+        """Yield the node, its parent, and so on up to its draft."""
         yield node
         while node.parent is not None:
             node = self.nodes[node.parent]
             yield node
 
     def relative_loss(self, node: Node) -> float:
-        """The node's loss over the leader's, on the rows that both predicted. Infinite without a result."""
+        """Return the node's loss over the leader's, on the rows that both predicted. Infinite without a result."""
         if not node.works:
             return math.inf
         if (leader := self.leader) is None:
@@ -229,7 +229,7 @@ class Tree:
 
 
 def _ratio(loss: float, other: float) -> float:
-    """A plain ratio for losses above 0. A script's score can be on any scale, so this keeps its order below 0 too."""
+    """Divide one loss by another. A script's score can be on any scale, so this keeps the order below 0 too."""
     return 1 + (loss - other) / (abs(other) + _TINY_LOSS)
 
 

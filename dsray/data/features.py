@@ -39,7 +39,7 @@ def build_features(
     findings: Findings,
     verbatim: bool = False,
 ) -> tuple[list[Column], pd.DataFrame, pd.DataFrame]:
-    """Both frames have the training table's names, order and types. With `verbatim`, all but numbers are texts."""
+    """Return the columns, and both tables with the same names and types. With `verbatim`, non-numbers are texts."""
     in_test = test.match(train.table.frame) if test else {}
     if test and (absent := [name for name in names if name not in in_test]):
         findings.warn(f"{test.name} lacks {some_of(absent)}, so training leaves that out.")

@@ -113,7 +113,7 @@ def _read_delimited(name: str, content: bytes) -> Table:
 
 
 def _read_records(name: str, content: bytes) -> Table:
-    """JSON lines, or one array. Whole numbers stay text, because a float can't hold a long id."""
+    """Read JSON lines, or one array. Whole numbers stay text, because a float can't hold a long id."""
     records = []
     for number, line in enumerate([content] if content.lstrip()[:1] == b"[" else content.splitlines(), 1):
         try:

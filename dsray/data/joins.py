@@ -32,7 +32,7 @@ class Join(Record):
         return joined_keys(reader, [key.side for key in self.keys], self.keys)
 
     def lookup(self, keys: pd.Series, values: pd.DataFrame) -> pd.DataFrame:
-        """Its index is the key."""
+        """Return the side table's features, indexed by the key."""
         keys, values = keys[keys != ""], values[keys != ""]
         if not self.aggregated:
             return values.set_axis(keys).add_prefix(f"{self.name}.")[~keys.duplicated(keep="last").to_numpy()]
@@ -49,7 +49,7 @@ class Join(Record):
 
 
 def joined_keys(reader: TypedReader, names: Sequence[str], keys: Sequence[Key]) -> pd.Series:
-    """One text for each row, the same however its key is spelled. It is empty where a part is missing."""
+    """Return each row's key as one text, however it is spelled. It is empty where a part is missing."""
     parts = [_key_text(reader, reader.table.find(name) or name, key) for name, key in zip(names, keys, strict=True)]
     whole = parts[0].str.cat(parts[1:], sep="\x1f") if parts[1:] else parts[0]
     return whole.where(np.all([part != "" for part in parts], axis=0), "")

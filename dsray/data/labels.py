@@ -12,7 +12,7 @@ from dsray.data.tables import fold_value, is_genotype
 
 
 def label_key(label: str) -> str:
-    """The same for all spellings of a label: `Yes` and `yes`; `1`, `1.0` and `TRUE`."""
+    """Return a key that all spellings of a label share: `Yes` and `yes`; `1`, `1.0` and `TRUE`."""
     if re.fullmatch(r"[-+]?[0-9]{1,20}([.,][0-9]{1,8})?", label):
         return f"{Decimal(label.replace(',', '.')).normalize():f}"
     folded = fold_value(label).casefold()
@@ -55,11 +55,11 @@ class Target:
 
     @cached_property
     def count(self) -> int:
-        """Of distinct values."""
+        """The number of distinct values."""
         return len(self.classes()[1]) if self.numbers is None else len(np.unique(self.numbers))
 
     def classes(self) -> tuple[np.ndarray, list[str]]:
-        """Each row's class number, and each class's commonest spelling, in sorted order."""
+        """Return each row's class number, and each class's commonest spelling, in sorted order."""
         keys = self.text.map(class_keys(self.text.value_counts())) if self.numbers is None else pd.Series(self.numbers)
         if self.numbers is not None and np.abs(self.numbers).max() >= 2**53:  # floats would merge long codes
             keys = self.text
@@ -69,7 +69,7 @@ class Target:
 
 
 def label_separator(target: Target, insist: bool) -> str | None:
-    """What sets the labels apart, if each cell lists several. With `insist`, no evidence is needed."""
+    """Return the separator, if each cell lists several labels. With `insist`, no evidence is needed."""
     cells = pd.Series(target.text.unique()[:5000])
     if target.numbers is not None and not insist:
         return None
@@ -84,5 +84,5 @@ def label_separator(target: Target, insist: bool) -> str | None:
 
 
 def split_labels(cell: str, separator: str) -> list[str]:
-    """Also reads a list as Python prints it."""
+    """Split a cell into labels. It may be a list as Python prints it."""
     return [label for part in cell.split(separator) if (label := part.strip(" []'\""))]

@@ -15,7 +15,7 @@ def check_width(name: str, columns: int) -> None:
 
 
 def most_unpacked(packed: int) -> int:
-    """Real data shrinks far less than an archive that was made to fill a machine."""
+    """Return the most bytes that an archive may unpack to. Real data shrinks far less than a zip bomb."""
     return min(_MOST_UNPACKED, max(_ALWAYS_UNPACKED, packed * _MOST_GROWTH))
 
 

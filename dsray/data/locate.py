@@ -44,7 +44,7 @@ class TaskFiles:
 
 @contextlib.contextmanager
 def locate(source: Path, options: TaskOptions) -> Iterator[TaskFiles]:
-    """The files last as long as the context, because they may be unpacked copies."""
+    """Find a task's files. They last as long as the context, because they may be unpacked copies."""
     if not source.exists():
         raise DsrayError(f"{source} does not exist. Give a competition folder, a zip or a table.")
     if source.is_dir():
@@ -59,20 +59,20 @@ def locate(source: Path, options: TaskOptions) -> Iterator[TaskFiles]:
 
 
 def named_files(table: Path, options: TaskOptions) -> TaskFiles:
-    """Beside a lone table, only the files that options name are read."""
+    """Return a lone table, and the files beside it that options name."""
     named = {role: _named_file(role, table.parent, getattr(options, role)) for role in _ROLES}
     return TaskFiles(named["train"] or table, named["test"], named["sample"], _named_sides(table.parent, options))
 
 
 def _named_sides(folder: Path, options: TaskOptions) -> tuple[SideFile, ...]:
-    """Each is FILE, or FILE:KEY, where several keys are joined by `+`."""
+    """Find the side tables that are given as FILE or FILE:KEY. Several keys are joined by `+`."""
     parts = (entry.partition(":") for entry in options.side_tables or ())
     found = ((_named_file("side_tables", folder, file), keys) for file, _, keys in parts)
     return tuple(SideFile(path, tuple(filter(None, keys.split("+")))) for path, keys in found if path)
 
 
 def _named_file(role: str, folder: Path, name: str | None) -> Path | None:
-    """The file that an option names, in the task's folder or else from the current one."""
+    """Return the file that an option names, in the task's folder or else from the current one."""
     if name is None:
         return None
     for path in (folder / name, Path(name).expanduser()):

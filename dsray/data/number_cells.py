@@ -37,7 +37,7 @@ class NumberCells:
 
     @cached_property
     def plain_fits(self) -> dict[str, np.ndarray]:
-        """For each decimal mark, which values are a number and nothing else."""
+        """Which values are a number and nothing else, for each decimal mark."""
         return _fits(self._bare)
 
     @cached_property
@@ -54,7 +54,7 @@ class NumberCells:
 
     @cached_property
     def fits(self) -> dict[str, np.ndarray]:
-        """For each decimal mark, which values hold a number."""
+        """Which values hold a number, for each decimal mark."""
         return self.plain_fits if self.digits is self._bare else _fits(self.digits)
 
     @cached_property

@@ -53,7 +53,7 @@ def read_tables(source: Source, options: TaskOptions) -> Tables:
             while whole.name in ("public", "prepared"):
                 whole = whole.parent
             name = whole.name.partition(".")[0] if whole.is_file() else whole.name
-            secrets = (whole / "private", whole / "prepared", *(path,) * path.is_file())
+            secrets = (whole / "private", whole / "prepared", *((path,) if path.is_file() else ()))
             media = MediaIndex.of(public_part(path) if path.is_dir() else path, options.media)
             if isinstance(files.train, NoTable):
                 return _from_files(name, files.train, files, media, options, secrets)
@@ -65,7 +65,7 @@ def read_tables(source: Source, options: TaskOptions) -> Tables:
 
 
 def read_rows(source: Source, options: TaskOptions) -> Table:
-    """One table."""
+    """Read one table."""
     if isinstance(source, pd.DataFrame):
         return from_frame("the DataFrame", source)
     if not (path := _as_path(source)).is_file():
@@ -74,7 +74,7 @@ def read_rows(source: Source, options: TaskOptions) -> Table:
 
 
 def side_name(path: Path) -> str:
-    """`train_visits.csv` and `test_visits.csv` are two parts of the side table `visits`."""
+    """Return a side table's name. `train_visits.csv` and `test_visits.csv` are two parts of `visits`."""
     return re.sub(r"^(train|test)(ing)?_|_(train|test)(ing)?$", "", stem_of(path))
 
 
@@ -87,7 +87,7 @@ def _as_path(source: object) -> Path:
 def _from_files(
     name: str, absent: NoTable, files: TaskFiles, media: MediaIndex, options: TaskOptions, secrets: tuple[Path, ...]
 ) -> Tables:
-    """A task with no training table, whose files are labelled by their folders or names."""
+    """Make the tables of a task whose files are labelled by their folders or names."""
     if not media.files:
         raise absent
     listed = read_table(path, options) if (path := files.sample or files.test) else None

@@ -31,7 +31,7 @@ class Table:
     blank_at_end: int = 0
 
     def find(self, column: str) -> str | None:
-        """This table's spelling of a column's name."""
+        """Return this table's spelling of a column's name."""
         if column in self.frame.columns:
             return column
         alike = self._by_folded_name.get(fold_name(column), [])
@@ -75,7 +75,7 @@ def fold_name(name: str) -> str:
 
 
 def header_place(rows: Sequence[Sequence[str]]) -> int:
-    """The header is the first row that is as full as any, allowing for an unnamed index column."""
+    """Find the header: the first row that is as full as any, allowing for an unnamed index column."""
     marks = [[bool(cell.strip()) for cell in row] for row in rows]
     usual = Counter(len(filled) for filled in reversed(marks) if any(filled)).most_common(1)
     width = max((sum(filled) for filled in marks if usual and len(filled) == usual[0][0]), default=0)
@@ -86,7 +86,7 @@ def header_place(rows: Sequence[Sequence[str]]) -> int:
 
 
 def from_cells(name: str, cells: pd.DataFrame, separator: str | None = None) -> Table:
-    """`cells` start with the header, and their index counts the file's rows. A workbook's need not be text."""
+    """Make a table of cells that start with the header. Their index counts the file's rows."""
     filled = pd.DataFrame({place: column.astype("str").str.strip() != "" for place, column in cells.items()})
     if not filled.any(axis=None):
         raise DsrayError(f"{name} has no rows. Give a table with a header and data.")
@@ -146,7 +146,7 @@ def is_gap(text: pd.Series) -> pd.Series:
 
 
 def fold_value(value: str) -> str:
-    """The same for all spellings of a category. Letter case does tell short codes apart, such as `aB` and `Ab`."""
+    """Return a key that all spellings of a category share. Letter case does tell codes such as `aB` apart."""
     value = unicodedata.normalize("NFKC", value)
     if value.endswith(".0") and value[:-2].isdigit():
         return value[:-2]

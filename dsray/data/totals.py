@@ -38,5 +38,5 @@ def without_totals(table: Table, options: TaskOptions) -> Table:
 
 
 def _is_rounded(stated: float, exact: float) -> bool:
-    """The rows above may have been rounded too."""
+    """Return whether a total matches a sum but for rounding, of the total or of the rows above."""
     return bool(np.isclose(stated, exact, rtol=1e-3, atol=0.005) or (abs(exact) > 100 and stated == round(exact)))

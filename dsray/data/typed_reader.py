@@ -203,7 +203,7 @@ class TypedReader:
 
     @cached_property
     def _tables_decimal_mark(self) -> str | None:
-        """Only columns that are all numbers count, so that a list such as `1,2` among words misleads nobody."""
+        """Find the table's decimal mark. Only columns of numbers count, since `1,2` among words may be a list."""
         frame = self.table.frame
         textual = (self._distinct(name)[1] for name, cells in frame.items() if types.is_string_dtype(cells))
         shown = ((column, mark) for column in textual if (mark := evident_mark(column.plain_fits)))

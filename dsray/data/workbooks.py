@@ -50,7 +50,7 @@ def _is_sparse(archive: zipfile.ZipFile, sheet: zipfile.ZipInfo) -> bool:
 
 
 def _open_as_grid(content: bytes) -> tuple[list[str], Callable[[str], Iterable[Sequence[object]]]]:
-    """Calamine is fast, but allocates each sheet's whole grid."""
+    """Open a workbook with Calamine, which is fast, but allocates each sheet's whole grid."""
     book = python_calamine.CalamineWorkbook.from_filelike(io.BytesIO(content))
     names = [sheet.name for sheet in book.sheets_metadata if sheet.typ == python_calamine.SheetTypeEnum.WorkSheet]
     return names, lambda name: sheet.iter_rows() if (sheet := book.get_sheet_by_name(name)).height else []

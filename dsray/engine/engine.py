@@ -59,7 +59,7 @@ class Engine:
         self._dormant = sorted(node for node in run.tree.pending if run.tree.nodes[node].step != "blend")
 
     def run(self) -> None:
-        """Ends with RunStopped in the journal, even if it raises."""
+        """Run the search. It ends with RunStopped in the journal, even if it raises."""
         reason: events.StopReason = "error"
         try:
             with disk_errors_named():
@@ -141,7 +141,7 @@ class Engine:
                     run.record(decision)
                 case "done":
                     return "done"
-                case _ if not capacity.busy and self._lacks_only_time(capacity):
+                case _ if not (capacity.cpus_busy or capacity.gpus_busy) and self._lacks_only_time(capacity):
                     self._evaluation.wind_down()
                     return "time"
                 case _:
@@ -154,26 +154,27 @@ class Engine:
 
     def _capacity(self) -> Capacity:
         tree, sandbox, in_flight = self._run.tree, self._sandbox, self._in_flight
-        workers = sandbox.workers() + sandbox.workers(gpu=True) * sandbox.on_gpu(True)
+        workers = sandbox.workers() + (sandbox.workers(gpu=True) if sandbox.device_for(gpu=True) == "gpu" else 0)
         by_model = {node for node in in_flight if tree.nodes[node].request.author == "model"}
         wanted = self._proposals_wanted() if "model" in self._components.operators else 0
         kept = len(in_flight) + self._evaluation.needs_last_node(len(in_flight))
-        loads = Counter(sandbox.on_gpu(job.needs.gpu) for job in self._evaluation.jobs.values())
+        loads = Counter(sandbox.device_for(job.needs.gpu) for job in self._evaluation.jobs.values())
         writing = len(self._writing - by_model)  # which could turn out to be of either kind
-        busy = [
-            gpu for gpu in (False, True) if writing + loads[sandbox.on_gpu(gpu)] >= sandbox.workers(gpu) + _SPARE_JOBS
-        ]
+        cpus_busy, gpus_busy = (
+            writing + loads[sandbox.device_for(gpu)] >= sandbox.workers(gpu) + _SPARE_JOBS for gpu in (False, True)
+        )
         return Capacity(
             nodes_left=None if tree.limits.nodes is None else tree.limits.nodes - tree.finished - kept,
-            for_builtin=len(busy) < 2,
+            for_builtin=not (cpus_busy and gpus_busy),
             for_model=len(self._writing & by_model) < wanted and len(by_model) < wanted + workers,
             fold_seconds=self._evaluation.fold_seconds_left(gpu=False),
             gpu_fold_seconds=self._evaluation.fold_seconds_left(gpu=True),
-            busy=frozenset(busy),
+            cpus_busy=cpus_busy,
+            gpus_busy=gpus_busy,
         )
 
     def _proposals_wanted(self) -> int:
-        """As many as the workers could evaluate in the time that the model takes to write one."""
+        """Return how many nodes the workers could evaluate in the time that the model takes to write one."""
         most = self._run.options.parallel_calls
         finished = (node for node in self._run.tree.nodes[-50:] if node.status != "pending")
         recent = [node for node in finished if node.calls and node.is_scored]

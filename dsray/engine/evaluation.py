@@ -37,14 +37,14 @@ class Closing:
         return seconds_until_closing(self._run)
 
     def fold_seconds_left(self, gpu: bool) -> float:
-        """The longest that each fold of a new node may take, if the node is to finish in time."""
+        """Return the longest that each fold of a new node may take, if the node is to finish in time."""
         return math.inf
 
     def wind_down(self) -> None:
-        """No more nodes fit in the time, so an idle worker may begin on what follows the search."""
+        """Let idle workers begin on what follows the search, since no more nodes fit in the time."""
 
     def needs_last_node(self, in_flight: int) -> bool:
-        """Whether `close` may add a node, for which the search must leave room."""
+        """Return whether `close` may add a node, for which the search must leave room."""
         return False
 
     def close(self, wait: Callable[[], bool]) -> None:
@@ -67,7 +67,7 @@ class Evaluation(Closing, ABC):
 
     @property
     def job_limit(self) -> float:
-        """Unless the user sets it, short enough that a candidate which hangs can't use up the run."""
+        """The seconds that a job may take. By default, a candidate that hangs can't use up the run."""
         run = self._run
         if run.options.node_time or run.tree.limits.seconds is None:
             return run.options.node_time or USUAL_JOB_LIMIT
@@ -102,6 +102,6 @@ def failure_of(result: JobResult) -> Failure | None:
 
 
 def work_of(node: int, result: JobResult | None) -> dict[str, Any]:
-    """The fields of a `Work` event."""
+    """Return the fields of a `Work` event."""
     spent = ("seconds", "gpu_seconds", "embed_seconds", "worker") if result else ()
     return {"node": node} | {name: getattr(result, name) for name in spent}

@@ -13,7 +13,7 @@ from dsray.journal.history import score_of
 
 
 def write_result(run: Run, conclusion: Mapping[str, Any] = {}) -> dict[str, Any]:
-    """`conclusion` holds the fields that an analysis adds or replaces."""
+    """Write result.json. `conclusion` holds the fields that an analysis adds or replaces."""
     tree = run.tree
     assert tree.stop is not None
     winner = None if tree.stop.winner is None else tree.nodes[tree.stop.winner]

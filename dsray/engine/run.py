@@ -13,7 +13,7 @@ from dsray.journal.journal import Journal
 
 
 class Run:
-    """`began` is when the user's command started, on the monotonic clock: start-up counts against the limit."""
+    """An open run. `began` is when the command started, on the monotonic clock, so start-up counts as its time."""
 
     def __init__(self, folder: RunFolder, journal: Journal, options: Options, watcher: Watcher, began: float) -> None:
         self.folder = folder
@@ -26,7 +26,7 @@ class Run:
         self._writing = threading.Lock()
 
     def record(self, event: Event) -> None:
-        """Operators' threads record their calls. All else is recorded by the engine's thread."""
+        """Add an event to the journal and the tree. Only model calls are recorded outside the engine's thread."""
         with self._writing:
             if self.tree.stop and not isinstance(event, RunResumed):
                 return  # a call that outlived the run keeps the charge that it was sent with

@@ -48,7 +48,7 @@ def stage_name(fold: int | None) -> str:
 
 @dataclass(frozen=True)
 class RunFolder:
-    """Where a method takes a `fold`, None stands for the refit on all rows."""
+    """The paths in a run folder. Where a method takes a `fold`, None stands for the refit on all rows."""
 
     path: Path
 
@@ -58,7 +58,7 @@ class RunFolder:
 
     @property
     def submission(self) -> Path:
-        """A script's submission keeps its own file type."""
+        """The submission's path. A script's submission keeps its own file type."""
         return next(iter(self.script_submissions()), self.path / "submission.csv")
 
     def script_submissions(self) -> list[Path]:
@@ -68,12 +68,12 @@ class RunFolder:
 
     @property
     def own_files(self) -> OwnFiles:
-        """Writes the files that a user may edit."""
+        """The writer of the files that a user may edit."""
         return OwnFiles(self.path)
 
     @property
     def output(self) -> Path:
-        """For a script that leaves no submission, its code is the result."""
+        """The submission, or the code of a script that leaves none."""
         return self.submission if self.submission.exists() else self.best_solution
 
     @property
@@ -94,7 +94,7 @@ class RunFolder:
 
     @property
     def has_table(self) -> bool:
-        """False for free scripts, and for an analysis."""
+        """Whether the task is a table, and not free scripts or an analysis."""
         return (self.task / "task.json").exists()
 
     @property
@@ -122,7 +122,7 @@ class RunFolder:
         return self.path / "mlflow.log"
 
     def reserve_disk_space(self) -> None:
-        """Enough to end the journal and write the result when the disk has filled."""
+        """Set aside enough space to end the journal and write the result when the disk has filled."""
         (self.path / _RESERVE).write_bytes(os.urandom(1 << 19))
 
     def release_disk_space(self) -> None:
@@ -133,7 +133,7 @@ class RunFolder:
 
     @property
     def inputs(self) -> Path:
-        """An analysis works on these copies of the user's files."""
+        """The copies of the user's files, on which an analysis works."""
         return self.path / "inputs"
 
     def workspace(self, node: int) -> Path:
@@ -152,12 +152,12 @@ class RunFolder:
         return {name: upgraded_prompt(text) for name, text in read_texts(self.prompts, ".j2").items()}
 
     def read_logs(self, node: int) -> dict[str, str]:
-        """By the name of the file."""
+        """Return a node's logs, by the name of the file."""
         files = sorted(self.node(node).glob("*.log"))
         return {file.name: file.read_text(encoding="utf-8", errors="replace").strip("\n") for file in files}
 
     def read_result(self) -> dict[str, Any]:
-        """Empty while the run is going, and after a kill."""
+        """Read result.json. The answer is empty while the run is going, and after a kill."""
         try:
             return dict(json.loads(self.result.read_bytes()))
         except FileNotFoundError:
@@ -179,7 +179,7 @@ class RunFolder:
         return self.node(node) / f"{stage_name(fold)}.pickle"
 
     def versions(self, node: int) -> Path:
-        """Those of the libraries that its models were saved with."""
+        """Return the file with the library versions that a node's models were saved with."""
         return self.node(node) / "versions.json"
 
     def drop_models(self, node: int) -> None:
@@ -187,7 +187,7 @@ class RunFolder:
             file.unlink()
 
     def save_predictions(self, node: int, fold: int | None, predictions: Predictions) -> int:
-        """Returns their size on disk."""
+        """Save a job's predictions, and return their size on disk."""
         content = io.BytesIO()
         np.savez(content, held=predictions.held, test=predictions.test)
         write_durably(self.node(node) / f"{stage_name(fold)}.npz", content.getvalue())
@@ -197,14 +197,14 @@ class RunFolder:
         return list(self.node(node).glob("*.npz"))
 
     def has_predictions(self, node: Node) -> bool:
-        """A long run drops those of its weakest nodes."""
+        """Return whether a node's predictions are on disk. A long run drops those of its weakest nodes."""
         return node.works and bool(self.prediction_files(node.id))
 
     def held_predictions(self, node: Node) -> np.ndarray:
-        """For the folds that the node ran, in order."""
+        """Return a node's out-of-fold predictions, for the folds that it ran, in order."""
         return np.concatenate([self.predictions(node.id, fold, "held") for fold in sorted(node.folds)])
 
     def predictions(self, node: int, fold: int | None, part: str) -> np.ndarray:
-        """One field of the saved `Predictions`."""
+        """Return one field of the saved `Predictions`."""
         with np.load(self.node(node) / f"{stage_name(fold)}.npz", allow_pickle=False) as stored:
             return np.asarray(stored[part])

@@ -63,7 +63,7 @@ class History:
         return "ended" if self.tree.stop else "running" if is_in_use(folder) else "killed"
 
     def ranked(self) -> list[Node]:
-        """The best first. A node that ran only some folds follows all those that ran them all."""
+        """Return the nodes, the best first. One that ran only some folds follows all those that ran them all."""
 
         def rank(node: Node) -> tuple[float, ...]:
             return node.score is None, not node.works, standing(self.tree, node), not node.accepted, -(node.rating or 0)
@@ -82,7 +82,7 @@ class History:
 
 
 def is_in_use(folder: RunFolder) -> bool:
-    """Whether a run holds the journal's lock."""
+    """Return whether a run holds the journal's lock."""
     with folder.journal.open("rb") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -92,14 +92,14 @@ def is_in_use(folder: RunFolder) -> bool:
 
 
 def score_of(node: Node) -> float | None:
-    """Over the folds that it ran."""
+    """Return a node's score, over the folds that it ran."""
     if node.score:
         return node.score.value
     return fmean(fold.value for fold in node.folds.values()) if node.folds and node.works else None
 
 
 def standing(tree: Tree, node: Node) -> float:
-    """Lower is better. Infinite for a node with no score."""
+    """Return a key to rank a node by. Lower is better, and a node with no score has infinity."""
     return tree.relative_loss(node) if node.works and (node.score or node.folds) else float("inf")
 
 

@@ -16,7 +16,7 @@ from dsray.journal.migrations import upgraded
 
 
 class JournalReader:
-    """Each `read` gives the whole lines that were added since the last one."""
+    """Reads a journal as it grows. Each `read` gives the whole lines that were added since the last one."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -75,7 +75,7 @@ class Journal:
         self.length = reader.offset
 
     def append(self, entry: JournalEntry) -> None:
-        """Whole or not at all, so that a line can follow one that found the disk full."""
+        """Append a line, whole or not at all, so that another can follow one that found the disk full."""
         line = rest = entry.model_dump_json().encode() + b"\n"
         try:
             while rest:

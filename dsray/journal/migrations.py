@@ -33,7 +33,7 @@ def _idea_of_format_1(request: dict[str, Any]) -> Idea:
 
 
 def upgraded_prompt(template: str) -> str:
-    """A prompt of format 1 takes a node's idea for a text."""
+    """Rewrite a prompt of format 1, which takes a node's idea for a text."""
     return re.sub(r"\brequest\.idea\b(?!\.(name|kind))", "request.idea.name", template)
 
 

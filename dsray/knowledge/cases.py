@@ -46,7 +46,7 @@ class CaseFolder:
             raise DsrayError(f"The case folder {path} can't be used: {error.strerror}. Check case_dir.") from None
 
     def entries(self, without_fingerprint: str | None = None) -> Iterator[KnowledgeEntry]:
-        """Stored runs, and any loose .py and .md files."""
+        """Yield the stored runs, and any loose .py and .md files."""
         known = self._metadata().cases
         for file in sorted([*self.path.iterdir(), *(self.path / "cases").iterdir()]):
             if file.suffix.lower() not in (".py", ".md") or not file.is_file():
@@ -54,12 +54,14 @@ class CaseFolder:
             with file.open(encoding="utf-8-sig", errors="replace") as opened:
                 text = opened.read(_LONGEST_CASE)
             if (case := known.get(file.name)) is None:
-                yield from [KnowledgeEntry(file.stem, labels_in(text), text[:_MATCHED_BY], text)] * bool(text.strip())
+                yield from (
+                    [KnowledgeEntry(file.stem, labels_in(text), text[:_MATCHED_BY], text)] if text.strip() else []
+                )
             elif case.fingerprint != without_fingerprint:
                 yield KnowledgeEntry(file.stem, frozenset(case.labels), case.description, text)
 
     def add(self, name: str, case: Case, text: str) -> None:
-        """Adding the same name again, as a resumed run does, replaces it."""
+        """Store a case. It replaces one of the same name, as after a resume."""
         with locked(self.path):
             metadata = self._metadata()
             write_durably(self.path / "cases" / f"{name}.md", text)

@@ -38,14 +38,14 @@ def load_tricks() -> list[KnowledgeEntry]:
 
 
 def labels_in(text: str) -> frozenset[str]:
-    """The kinds of task that a text speaks of."""
+    """Return the kinds of task that a text speaks of."""
     return frozenset(label for label, signs in _SIGNS.items() if re.search(signs, text, re.IGNORECASE))
 
 
 def rank(
     entries: Sequence[KnowledgeEntry], labels: frozenset[str], description: str, similarity: Similarity
 ) -> list[KnowledgeEntry]:
-    """Best first: mostly by sharing a kind with the task, and then by likeness to its description."""
+    """Sort the best first: mostly by sharing a kind with the task, and then by likeness to its description."""
     likeness = similarity(description, [entry.description for entry in entries]) if entries else []
     scores = [
         _LABEL_WEIGHT * bool(entry.labels & labels) + (1 - _LABEL_WEIGHT) * alike
@@ -55,7 +55,7 @@ def rank(
 
 
 def shared_words(query: str, texts: Sequence[str]) -> list[float]:
-    """A similarity that needs no model: the cosine of the texts' words, with rare words weighing more."""
+    """Return the cosine similarity of the texts' words, with rare words weighing more."""
     words = [set(re.findall(r"\w{3,}", text.lower())) for text in (query, *texts)]
     counts = Counter(word for text in words for word in text)
 

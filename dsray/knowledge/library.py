@@ -18,7 +18,7 @@ class Knowledge:
 
 
 def open_library(options: WritingOptions, labels: frozenset[str], description: str, fingerprint: str) -> Knowledge:
-    """The embedding model is fetched only when there is a case to retrieve."""
+    """Load and rank the tricks and cases. The embedding model is fetched only when there is a case to retrieve."""
     tricks = [trick for trick in load_tricks() if trick.labels & labels or not labels] if options.trick_prob else []
     cases: list[KnowledgeEntry] = []
     if options.case_dir and options.enable_rag:

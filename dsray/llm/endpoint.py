@@ -44,13 +44,13 @@ class Reply:
 
 @functools.lru_cache(4096)
 def count_tokens(text: str) -> int:
-    """By the tokenizer that LiteLLM bundles. Other models' differ a little."""
+    """Count tokens with the tokenizer that LiteLLM bundles. Other models' differ a little."""
     return len(litellm().encode(model="", text=text))
 
 
 @functools.cache
 def _event_loop() -> asyncio.AbstractEventLoop:
-    """Calls run as tasks, because only a task can be cut off at a deadline. LiteLLM's own timeout is per read."""
+    """Return the loop that calls run in. Only a task can be cut off at a deadline, as LiteLLM's timeout is per read."""
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="dsray-calls", daemon=True).start()
     return loop
@@ -112,7 +112,7 @@ class Endpoint:
         return Reply(said, cut, *used, cost=listed or self.price.of(*used))
 
     def _listing(self) -> dict[str, Any]:
-        """A name that another provider lists says nothing about this one's price."""
+        """Return LiteLLM's facts about a model. The same name under another provider doesn't count."""
         bare = self._route.removeprefix(f"{self._provider}/")
         for name in (f"{self._provider}/{bare}", bare):
             entry: dict[str, Any] = litellm().model_cost.get(name, {})

@@ -34,7 +34,7 @@ class Fault:
 
 
 def diagnose(error: BaseException, redact: Callable[[str], str], sent: Iterable[str]) -> Fault:
-    """`sent` names the optional arguments of the call."""
+    """Classify a failed call. `sent` names its optional arguments."""
     causes = _causes(error)
     names = " ".join(type(cause).__name__ for cause in causes)
     message = re.sub(r"^(litellm\.\w+: |\w+Error: |\w+Exception - )+", "", one_line(redact(str(error))))[:500]

@@ -26,7 +26,7 @@ def with_texts(part: Any, change: Callable[[str], str]) -> Any:
 
 
 def without_images(part: Any) -> Any:
-    """For storing: the images are files of their own."""
+    """Return messages without their images, which are stored as files of their own."""
     if isinstance(part, list):
         return [without_images(item) for item in part]
     if isinstance(part, dict):

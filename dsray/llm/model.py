@@ -39,7 +39,7 @@ _NO_KEY_ADVICE = "wants a key, and none was given for its server. Set API_KEY to
 
 
 class NoReply(Exception):
-    """This question got no usable answer, though others may."""
+    """A question got no usable answer, though others may."""
 
 
 class ToolsRefused(Exception):
@@ -47,12 +47,12 @@ class ToolsRefused(Exception):
 
 
 class Transcript(Protocol):
-    """Where one node's calls are kept."""
+    """Stores one node's calls."""
 
     def next_number(self) -> int: ...
 
     def replay(self, purpose: str) -> AssistantMessage | None:
-        """The reply to this question, if it was paid for before the run stopped."""
+        """Return the reply to this question, if it was paid for before the run stopped."""
 
     def record(
         self, call: Call, messages: Messages, said: AssistantMessage | None = None, error: str | None = None
@@ -112,11 +112,11 @@ class Model:
         self._last_success = self._not_before = 0.0
 
     def ask(self, role: Role, purpose: str, prompt: Callable[[float], Messages], transcript: Transcript) -> str:
-        """The reply without its reasoning. `prompt` is given a scale, below 1 if its long parts must shrink."""
-        said = self.talk(CallSettings(role), purpose, prompt, transcript)
+        """Return the reply, without its reasoning. `prompt` is given a scale, below 1 if its long parts must shrink."""
+        said = self.converse(CallSettings(role), purpose, prompt, transcript)
         return said.text or "\n".join(call.arguments for call in said.calls)  # some call tools unasked
 
-    def talk(
+    def converse(
         self, call_settings: CallSettings, purpose: str, prompt: Callable[[float], Messages], transcript: Transcript
     ) -> AssistantMessage:
         if (bought := transcript.replay(purpose)) is not None:

@@ -13,7 +13,7 @@ def has_patch(text: str) -> bool:
 
 
 def apply_patch(code: str, text: str) -> str:
-    """All the edits or none. Each must match whole lines in exactly one place, give or take spaces at their ends."""
+    """Apply all the edits or none. Each must match whole lines in one place, apart from spaces at their ends."""
     edits = _EDIT.findall(text)
     if len(edits) != len(_START.findall(text)):
         raise Unusable("One of your edits was not finished.")

@@ -48,7 +48,7 @@ class Prompts:
                 raise DsrayError(f"Line {error.lineno} of the prompt {name} has a mistake: {error.message}") from None
 
     def messages(self, name: str, scale: float, stable: Mapping[str, Any], variables: Mapping[str, Any]) -> Messages:
-        """The system message sees only what never changes in a run, so that providers can cache it."""
+        """Render a question's messages. The system message never changes in a run, so that providers can cache it."""
         return [
             {"role": "system", "content": self._render("system", {**stable, "scale": scale})},
             {"role": "user", "content": self._render(name, {**stable, **variables, "scale": scale})},

@@ -29,7 +29,7 @@ class Unusable(ValueError):
 
 
 def without_reasoning(text: str) -> str:
-    """Tags may nest. One left open takes all that follows, and a stray closing one all that came before."""
+    """Remove reasoning tags, which may nest. An unclosed one takes all after it, and a stray end all before."""
     kept, depth, fenced, position = "", 0, False, 0
     for mark in _MARKS.finditer(text):
         if mark[0].startswith("`") or (fenced and not depth):  # a tag inside the answer's code is just text
@@ -64,7 +64,7 @@ def read_code(text: str, needs_fit: bool) -> str:
 
 
 def read_plan(text: str) -> str:
-    """The prose before the first code."""
+    """Return the prose before the first code."""
     starts = (pattern.search(text) for pattern in (_OPENING, _CODE_START, re.compile("^<{4,}", re.MULTILINE)))
     prose = text[: min((start.start() for start in starts if start), default=len(text))]
     lines = (line.strip("#*>- \t") for line in prose.replace("**", "").splitlines())
@@ -72,7 +72,7 @@ def read_plan(text: str) -> str:
 
 
 def read_json(text: str) -> dict[str, Any]:
-    """The last object in the text, however it is quoted or cut. Empty if there is none."""
+    """Return the last JSON object in the text, however it is quoted or cut. It is empty if there is none."""
     try:
         found = json_repair.loads(text[max(0, text.find("{")) :][:20_000])
     except (ValueError, RecursionError):
@@ -82,18 +82,18 @@ def read_json(text: str) -> dict[str, Any]:
 
 
 def as_prose(value: object) -> str:
-    """A field of `read_json` that should be text, and may have come as a list or an object."""
+    """Turn a field of `read_json` into text. It may have come as a list or an object."""
     parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
     return encodable(" ".join(map(str, parts))).strip()
 
 
 def as_list(value: object) -> list[Any]:
-    """A field that should be a list. Anything else counts as an empty one."""
+    """Return a field that should be a list. Anything else counts as an empty one."""
     return value if isinstance(value, list) else []
 
 
 def at_most(steps: list[str], most: int) -> list[str]:
-    """Those that are too many join the last."""
+    """Limit a list's length, by joining any extra items to the last one."""
     return steps if len(steps) <= most else [*steps[: most - 1], "; ".join(steps[most - 1 :])]
 
 
@@ -123,7 +123,7 @@ def _fenced_blocks(text: str) -> list[str]:
 
 
 def _unfenced_code(text: str) -> list[str]:
-    """From the first line that looks like code, less any closing words."""
+    """Find code that has no fence: from the first line that looks like code, less any closing words."""
     if not (start := _CODE_START.search(text)):
         return []
     lines = text[start.start() :].splitlines()

@@ -52,7 +52,7 @@ class Redactor:
         self._keys = sorted({key for key in (*keys, *named) if key and len(key) >= _SHORTEST_KEY}, key=len)[::-1]
 
     def __call__(self, text: str) -> str:
-        """Also replaces lone surrogates, which JSON can carry and no file can."""
+        """Remove keys from a text. Lone surrogates, which no file can hold, are replaced too."""
         for key in self._keys:
             text = text.replace(key, "[key]")
         return encodable(text)

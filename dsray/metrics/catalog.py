@@ -23,7 +23,7 @@ MORE_ARGUMENTS = ("groups", "y_train", "groups_train")
 
 @dataclass(frozen=True)
 class Metric:
-    """`compute` takes a `tally` if the metric is `tallied`, and else the truth, the predictions and any weights."""
+    """A way to score. `compute` takes a `tally` if `tallied`, and else the truth, the predictions and any weights."""
 
     name: str
     direction: Literal["maximize", "minimize"]

@@ -13,7 +13,7 @@ _LEAST_SHARE = 1e-3
 
 
 def _by_column(compute: OfRows) -> OfRows:
-    """Several targets are scored one by one, and so is each class of one target against the rest."""
+    """Make a metric the mean over several targets, or over each class against the rest."""
 
     @functools.wraps(compute)
     def averaged(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None = None) -> float:
@@ -26,7 +26,7 @@ def _by_column(compute: OfRows) -> OfRows:
 
 
 def _by_rank(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """For each distinct prediction, from the lowest: the truth's sum, and the rows."""
+    """Return the truth's sum and the number of rows for each distinct prediction, from the lowest."""
     place = np.unique(predicted, return_inverse=True)[1]
     return np.bincount(place, truth if weights is None else truth * weights), np.bincount(place, weights)
 
@@ -82,7 +82,7 @@ def log_loss(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | Non
 
 
 def brier(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
-    """With more than two classes, the squared errors of all classes add up."""
+    """Return the Brier score. With more than two classes, the squared errors of all classes add up."""
     if predicted.ndim == truth.ndim:
         return _mean((truth - predicted) ** 2, weights)
     return _mean((predicted**2).sum(axis=1) - 2 * true_class_probability(truth, predicted) + 1, weights)
@@ -144,7 +144,7 @@ def smape(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) 
 
 @_by_column
 def rmspe(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
-    """Rows whose truth is 0 have no percentage error, and are left out."""
+    """Return the root mean squared percentage error, without the rows whose truth is 0."""
     if not (kept := truth != 0).any():
         return 0.0
     return rmse(np.ones(kept.sum()), predicted[kept] / truth[kept], None if weights is None else weights[kept])
@@ -187,7 +187,7 @@ def spearman(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | Non
 
 @_by_column
 def kendall(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
-    """Tau-b, which allows for ties. It takes no weights."""
+    """Return Kendall's tau-b, which allows for ties. It takes no weights."""
     from scipy.stats import kendalltau
 
     return float(kendalltau(truth, predicted).statistic) if np.ptp(truth) and np.ptp(predicted) else 0.0

@@ -53,7 +53,9 @@ def _averaged(name: str, match: re.Match[str]) -> str:
     """Add the kind of average that the sentence names, as in `macro F1` or `F1, micro-averaged`."""
     near = match.string[max(0, match.start() - 40) : match.end() + 40].lower()
     kinds = re.findall(rf"(?<!un){_AVERAGE}(?=[- ]?(?:averag|mean|f|precision|recall)|\W*$|\W*[,)])", near)
-    kinds += ["macro"] * bool(re.search(r"unweighted (mean|average)|averaged? (over|across) (all |the )*classes", near))
+    kinds += (
+        ["macro"] if re.search(r"unweighted (mean|average)|averaged? (over|across) (all |the )*classes", near) else []
+    )
     return f"{kinds[0]}_{name}" if kinds else f"mean_{name}" if re.search(r"\bmean ?f", near) else name
 
 

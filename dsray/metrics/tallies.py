@@ -32,7 +32,7 @@ def balanced_accuracy(counts: np.ndarray) -> float:
 
 
 def _f_scores(beta: float, hits: np.ndarray, actual: np.ndarray, decided: np.ndarray) -> np.ndarray:
-    """A beta of 0 gives precision, and an infinite one gives recall."""
+    """Return each class's F-score. A beta of 0 gives precision, and an infinite one gives recall."""
     on_precision = 1 / (1 + beta**2)
     return _share(hits, (1 - on_precision) * actual + on_precision * decided)
 

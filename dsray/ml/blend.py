@@ -9,13 +9,12 @@ import pandas as pd
 
 from dsray.ml import Array, Context, Predict, Train
 
+Member = tuple[float, Train, dict[str, Any]]  # its weight, its `fit` and its params
 POOLING = "mean"  # or "logarithms" or "odds"
 PROBLEM = "regression"
 
 
-def fit_blend(
-    members: Sequence[tuple[float, Train, dict[str, Any]]], X: pd.DataFrame, y: Array, context: Context
-) -> Predict:
+def fit_blend(members: Sequence[Member], X: pd.DataFrame, y: Array, context: Context) -> Predict:
     """Train each member with its own params, and return a function that gives their weighted average."""
     models = []
     for number, (weight, train, params) in enumerate(members):

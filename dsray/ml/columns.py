@@ -78,7 +78,7 @@ class Columns:
 
 
 class ColumnsWithIds(Columns):
-    """Also reads whole numbers that repeat as categories, since they may be codes and not amounts."""
+    """Reads whole numbers that repeat as categories too, since they may be codes and not amounts."""
 
     def find_columns(self, X: pd.DataFrame) -> None:
         super().find_columns(X)

@@ -31,7 +31,7 @@ class Consultation:
         )
 
     def ask_for_code(self, prompt: str, base: str, patch: bool, **more: Any) -> Written:
-        """`base` is the code that edits apply to. If the reply can't be used, ask once more, for a whole file.
+        """Ask for code, or for edits to `base`. If the reply can't be used, ask once more, for a whole file.
 
         Raises Unusable if the second has no code either.
         """

@@ -23,7 +23,7 @@ def outcome(node: Node, tree: Tree) -> str:
 
 
 def earlier_nodes(node: Node, tree: Tree, whole_run: bool) -> list[str]:
-    """The best and the latest, of the whole run or of this branch. A draft always sees the other drafts."""
+    """Describe the best and latest nodes, of the whole run or of this branch. A draft sees the other drafts."""
     if whole_run:
         nodes = tree.recalled()
     elif node.parent is None or node.branch is None:
@@ -41,7 +41,7 @@ def missing_packages(tree: Tree) -> list[str]:
 
 
 def lessons(tree: Tree) -> list[str]:
-    """The commonest recent errors in any branch, each with a fix that worked."""
+    """Return the commonest recent errors in any branch, each with a fix that worked."""
     errors: Counter[str] = Counter()
     fixes = {}
     for node in tree.nodes[-_RECENT:]:

@@ -21,7 +21,7 @@ class RatedPlan:
 
 
 def make_plan(consultation: Consultation, options: WritingOptions) -> RatedPlan:
-    """A reply with no rating in it counts as a simple plan."""
+    """Ask for a plan and its rating. A reply with no rating counts as a simple plan."""
     reply = consultation.ask("plan", "plan", max_code_steps=options.max_code_steps)
     fields = read_json(reply)
     rating = re.search(r"\d+(\.\d+)?", str(fields.get("complexity", "")))
@@ -30,7 +30,7 @@ def make_plan(consultation: Consultation, options: WritingOptions) -> RatedPlan:
 
 
 def write_in_steps(consultation: Consultation, plan: RatedPlan, trial: Trial, tries: int) -> tuple[str, Failure | None]:
-    """The code so far, and the failure of the step that could not be got right, if there was one."""
+    """Write a plan's steps in turn. Return the code so far, and the failure of any step that could not be mended."""
     code = ""
     for number, step in enumerate(plan.steps, 1):
         last = number == len(plan.steps)
@@ -55,5 +55,5 @@ def write_in_steps(consultation: Consultation, plan: RatedPlan, trial: Trial, tr
 
 
 def _joined(code: str, piece: str) -> str:
-    """Models often send the earlier pieces again."""
+    """Add a piece to the code, allowing for models that send the earlier pieces again."""
     return piece if code.strip() in piece else f"{code.rstrip()}\n\n\n{piece}"

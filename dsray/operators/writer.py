@@ -36,7 +36,7 @@ class WriterSetup:
 
 
 class ModelOperator:
-    """`limits` tell the model what a job may use: `seconds`, `threads` and `memory`."""
+    """Has a language model write nodes. `limits` tell it what a job may use: `seconds`, `threads` and `memory`."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class ModelOperator:
         return written.code, plan[:2000] or written.plan, None
 
     def review(self, node: Node, tree: Tree) -> str:
-        """An entry for the research log. The score beside it comes from dsray, whatever this says."""
+        """Write an entry for the research log. The score beside it comes from dsray, whatever this says."""
         if node.failure and node.failure.kind in memory.NOT_THE_CODES_FAULT:
             return ""
         before = memory.outcome(tree.nodes[node.parent], tree) if node.parent is not None else ""
@@ -152,7 +152,7 @@ class ModelOperator:
 
 
 def _broken_ancestor(node: Node, tree: Tree) -> Node | None:
-    """The code to repair. A repair that brought no new code passes the task back to what it was repairing."""
+    """Return the node to repair. A repair that brought no new code passes the task back to its parent."""
     for ancestor in tree.lineage(node):
         if ancestor.failure and ancestor.failure.kind not in memory.NOT_THE_CODES_FAULT:
             return ancestor

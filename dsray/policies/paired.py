@@ -32,7 +32,7 @@ class PairedPolicy:
 
 
 class _AfterRecipes(TreePolicy):
-    """It first improves the recipes' best, and then drafts a new family of model as every third node."""
+    """Plans a model's nodes: first an improvement of the recipes' best, and then a draft as every third node."""
 
     def _drafts_wanted(self, tree: Tree) -> int:
         return min(self._options.model_drafts, math.ceil(tree.by_author["model"] / 3))

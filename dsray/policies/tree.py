@@ -42,7 +42,7 @@ class TreePolicy:
         return "wait" if tree.pending else self._draft(tree, capacity, "no branch can be improved") or "exhausted"
 
     def _drafts_wanted(self, tree: Tree) -> int:
-        """A small budget keeps half of its nodes for improvements."""
+        """Return how many drafts to make. A small budget keeps half of its nodes for improvements."""
         half = math.inf if tree.limits.nodes is None else max(2, tree.limits.nodes // 2)
         return int(min(self._options.num_drafts, half))
 
@@ -69,7 +69,7 @@ class TreePolicy:
         return self._request("debug", node, tree, f"node {node.id} failed: {node.failure.summary}")
 
     def _break_stall(self, tree: Tree) -> Request | None:
-        """When the model's last nodes brought nothing, have it merge two branches or rethink, in turn."""
+        """Have the model merge two branches or rethink, in turn, when its last nodes brought nothing."""
         options, leader = self._options, tree.leader
         if self._author != "model" or leader is None:
             return None
@@ -132,7 +132,7 @@ class ChainPolicy(TreePolicy):
         return step or self._draft(tree, capacity, "the chain starts") or "exhausted"
 
     def _awaits_log(self, node: Node) -> bool:
-        """Only a model's nodes get an entry. The user's own solutions and blends never will."""
+        """Return whether a node's entry in the research log is still to come. Only a model's nodes get one."""
         logged = self._options.research_log and self._author == node.request.author == "model"
         return logged and node.review is None
 
@@ -152,11 +152,11 @@ class StartFirst:
 
 
 def _fits(node: Node, capacity: Capacity) -> bool:
-    return node.gpu not in capacity.busy and (node.fold_seconds or 0) <= capacity.longest_fold(node.gpu)
+    return not capacity.is_busy(node.gpu) and (node.fold_seconds or 0) <= capacity.longest_fold(node.gpu)
 
 
 def idle_streak(nodes: list[Node], tree: Tree) -> int:
-    """How many of the last finished nodes in a row neither lead nor added to the blend."""
+    """Count the last finished nodes in a row that neither lead nor added to the blend."""
     finished = [node for node in reversed(nodes) if node.status != "pending"]
     return next((count for count, node in enumerate(finished) if node.gain > 0 or node is tree.leader), len(finished))
 

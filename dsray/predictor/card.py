@@ -40,7 +40,7 @@ def member_file(model: Fitted) -> str:
 
 
 def find_model(path: Path) -> Path:
-    """`path` is a run folder, or a model folder wherever it was copied to."""
+    """Return the model folder, given a run folder or a copy of the model folder."""
     for folder in (path / "model", path):
         if (folder / CARD).is_file():
             return folder

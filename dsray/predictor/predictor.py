@@ -59,7 +59,7 @@ class Predictor:
         side_tables: Mapping[str, Source] | Sequence[str | os.PathLike[str]] = (),
         **options: Any,
     ) -> pd.DataFrame:
-        """The submission's columns, for a table's file, a DataFrame, one row as a dict, or a list of those.
+        """Predict a table's file, a DataFrame, one row as a dict, or a list of those. Return the submission's columns.
 
         A model of images or sounds also takes one file, or a folder or a zip of them.
 
@@ -108,7 +108,7 @@ class Predictor:
             )
 
     def _predict_media(self, features: pd.DataFrame, files: Mapping[str, MediaFile]) -> np.ndarray:
-        """The model's process gets copies, and so can read nothing else of the user's."""
+        """Predict from copies of the files, so that the model's process can read nothing else of the user's."""
         kinds, folder = self._card.task.media, self._models.media
         (rows,), renamed = rename_media([features.reset_index(drop=True)], kinds, files)
         with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as copies:
@@ -142,7 +142,7 @@ def _find_members(folder: Path, card: ModelCard) -> Path:
     cause = f"The model was saved with {', '.join(differences)}." if differences else "The model was not saved."
     if Training(folder).holds(card.nodes) or RunFolder(folder.resolve().parent).journal.exists():
         offer = "Retrain it from its stored code with --retrain, or retrain=True"
-        raise NeedsRetraining(f"{cause} {offer}{', or install those versions' * bool(differences)}.")
+        raise NeedsRetraining(f"{cause} {offer}{', or install those versions' if differences else ''}.")
     raise DsrayError(
         f"{cause} This copy holds no training data. "
         f"{'Install those versions, or retrain' if differences else 'Retrain'} it in its run folder."
@@ -156,7 +156,7 @@ def _as_source(rows: Rows) -> Source:
 
 
 def _as_given(answer: pd.DataFrame, rows: pd.DataFrame, card: ModelCard) -> pd.DataFrame:
-    """A DataFrame's index and ids come back as they were, and labels such as 3 or True are not text."""
+    """Give predictions the index and ids of a DataFrame, and make labels such as 3 or True values and not text."""
     form = card.task.form
     answer = answer.set_axis(rows.index)
     for name in answer:
@@ -169,7 +169,7 @@ def _as_given(answer: pd.DataFrame, rows: pd.DataFrame, card: ModelCard) -> pd.D
 
 
 def typed_labels(labels: list[str]) -> dict[str, int | bool] | None:
-    """Each label as the Python value that prints like it, if they all have one."""
+    """Return each label as the Python value that prints like it, if they all have one."""
     if set(labels) == {"True", "False"}:
         return {"True": True, "False": False}
     whole = all(

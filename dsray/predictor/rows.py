@@ -27,7 +27,7 @@ def read_lookups(folder: Path, spec: TaskSpec) -> dict[str, pd.DataFrame]:
 
 
 def read_new_rows(source: Source, spec: TaskSpec, options: TaskOptions) -> tuple[Table, MediaIndex]:
-    """A model of images or sounds also takes one file, or a folder or a zip of them."""
+    """Read the rows to predict. A model of images or sounds also takes one file, or a folder or a zip of them."""
     if not spec.media and options.media:
         raise DsrayError("The model reads no images or sounds, so leave the option media out.")
     path = Path(source).expanduser() if spec.media and isinstance(source, str | os.PathLike) else None
@@ -46,7 +46,7 @@ def read_new_rows(source: Source, spec: TaskSpec, options: TaskOptions) -> tuple
 def find_files(
     table: Table, features: pd.DataFrame, spec: TaskSpec, index: MediaIndex, findings: Findings
 ) -> tuple[pd.DataFrame, dict[str, MediaFile]]:
-    """The features with a usable file's name, or none, in each media cell, and those files."""
+    """Return the features with a usable file's name, or none, in each media cell, and those files."""
     reader, features, own = MediaReader(index, findings), features.copy(deep=False), table.match(spec.media)
     for name, kind in spec.media.items():
         features[name] = reader.read(table, own[name], kind, part_of(f"{table.name}/") or "test")
@@ -61,7 +61,7 @@ def prepare(
     options: TaskOptions,
     findings: Findings,
 ) -> pd.DataFrame:
-    """A key in one of the fresh `sides` replaces what the run knew of that key."""
+    """Build the features of new rows. Where a new side table has a key, its rows replace the stored ones."""
     _require(table, input_names(spec.columns))
     if unknown := [name for name in sides if name not in lookups]:
         hint = did_you_mean(unknown[0], lookups) if lookups else "It was trained without any."

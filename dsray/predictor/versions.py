@@ -18,7 +18,7 @@ _USUAL = {"sklearn": "scikit-learn", "PIL": "pillow", **{name: name for name in 
 
 
 def versions_for(code: str) -> dict[str, str]:
-    """Of Python, and of the distributions that this code imports."""
+    """Return the versions of Python, and of the distributions that this code imports."""
     modules = set(_ALWAYS)
     with contextlib.suppress(SyntaxError):
         for node in ast.walk(parse_quietly(code)):
@@ -40,7 +40,7 @@ def installed(name: str) -> str | None:
 
 
 def mismatches(saved: Mapping[str, str]) -> list[str]:
-    """A change in the third number of a version is taken to be harmless."""
+    """Describe the versions that differ from those installed, in their first two numbers."""
     return [
         f"{name} {version} (here: {installed(name) or 'missing'})"
         for name, version in saved.items()

@@ -12,7 +12,7 @@ from dsray.problems.base import ProblemKind
 
 @dataclass(frozen=True)
 class Dataset:
-    """It holds no label."""
+    """The training and test rows, without any label."""
 
     train: pd.DataFrame
     test: pd.DataFrame

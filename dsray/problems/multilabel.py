@@ -19,7 +19,7 @@ from dsray.problems.pooling import Pooling
 
 
 class Multilabel(Classification):
-    """Each label is a target with two classes."""
+    """Treats each label as a target with two classes."""
 
     name = "multilabel"
     own_options = ("submit",)

@@ -18,7 +18,7 @@ def pack_texts(texts: Collection[str]) -> np.ndarray:
 
 
 def unpack_texts(packed: np.ndarray) -> np.ndarray:
-    """A text for each cell, even if a candidate has tampered with them."""
+    """Return a text for each cell, even if a candidate has tampered with them."""
     found = packed.tobytes().replace(b"\0", b"").split(_END, len(packed))[: len(packed)]
     texts = np.full(len(packed), "", dtype=object)
     texts[: len(found)] = [text.decode(errors="replace") for text in found]

@@ -77,7 +77,7 @@ class RelativeLoss(AbsoluteLoss):
 
 
 class LogLoss(SurrogateLoss):
-    """For `OddsPooling`. The weights' sum may stray from 1, which corrects the blend's confidence."""
+    """Log loss, for `OddsPooling`. The weights' sum may stray from 1, which corrects the blend's confidence."""
 
     weights_sum_to_one = False
 

@@ -32,7 +32,7 @@ def imports_parts(code: str) -> bool:
 
 
 class Bundle:
-    """`sources` holds the text of the recipe's `file`, and of each part as `ml/NAME.py`."""
+    """A recipe with its settings. `sources` holds the text of its `file`, and of each part as `ml/NAME.py`."""
 
     def __init__(
         self, file: str, sources: Mapping[str, str], settings: Mapping[str, Any], data: Profile | None = None

@@ -15,7 +15,7 @@ from dsray.recipes.profile import Profile
 
 
 class Catalog:
-    """`recipes` holds those that suit the data. `drafts` holds the first code of those that there is time for.
+    """The `recipes` that suit the data, and in `drafts` the first code of those that there is time for.
 
     `drafted` names the recipes that a resumed run has used.
     """

@@ -33,7 +33,7 @@ class LabelErrors(NamedTuple):
 
 @dataclass
 class Behaviour:
-    """Each part is empty where it can't apply."""
+    """The report's charts of the winner's predictions. Each is empty where it can't apply."""
 
     rows: int = 0
     features: list[Feature] = field(default_factory=list)
@@ -72,7 +72,7 @@ def behaviour_of(folder: RunFolder, winner: Node | None) -> Behaviour:
 
 
 def _rule_of(folder: RunFolder, winner: Node) -> np.ndarray | None:
-    """The model's own. To fit one again would take time, and would run the user's metric."""
+    """Return the model's stored decision rule. To fit one again would take time, and run the user's metric."""
     card = read_card(folder.model) if (folder.model / CARD).exists() else None
     return np.array(card.rule) if card and card.winner == winner.name and card.rule else None
 

@@ -50,7 +50,7 @@ class Board:
                 self._add_work(self._tree.nodes[event.node], event.seconds, isinstance(event, events.NodeFinished))
 
     def line(self, elapsed: float) -> str:
-        """All that matters most, for a log file."""
+        """Return the progress as one line, for a log file."""
         parts = [*self._limits(elapsed), self._workers(), *filter(None, [self._best()])]
         return f"{format_duration(elapsed):>7}  {', '.join(parts)}"
 

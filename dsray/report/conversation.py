@@ -21,7 +21,7 @@ _MOST_FILES = 30
 
 
 class AnalysisTerminal(Terminal):
-    """`log` gets every line and every whole step, whatever is shown. Without `kept`, the folder is about to go."""
+    """Shows an analysis. `log` gets every line and every whole step. Without `kept`, the folder is about to go."""
 
     def __init__(
         self, quiet: bool = False, verbose: bool = False, log: TextIO | None = None, kept: bool = True
@@ -67,7 +67,7 @@ class AnalysisTerminal(Terminal):
             super().on_entry(entry, tree)
 
     def on_tick(self, tree: Tree, elapsed: float) -> None:
-        """The steps themselves show that it is going."""
+        """Do nothing, since the steps themselves show that the run is going."""
 
     def show_result(self, result: Mapping[str, Any], tree: Tree, folder: RunFolder) -> None:
         if tree.start.task.scored:

@@ -74,7 +74,7 @@ def _templates() -> jinja2.Environment:
 
 
 def _plotly() -> str:
-    """The library's script, without the time that importing its Python side takes."""
+    """Read Plotly's script, without the time that importing its Python side takes."""
     spec = importlib.util.find_spec("plotly")
     if spec is None or spec.origin is None:
         raise DsrayError("The report needs plotly. Install it with `pip install plotly`.")
@@ -82,7 +82,7 @@ def _plotly() -> str:
 
 
 def _shown(option: object) -> str:
-    """A report gets passed around."""
+    """Return an option's value without any password, since a report gets passed around."""
     return without_password(option) if isinstance(option, str) and "://" in option else str(option)
 
 

@@ -20,7 +20,7 @@ class Feature(NamedTuple):
 
 
 def important_features(table: pd.DataFrame, rows: np.ndarray, predicted: np.ndarray) -> list[Feature]:
-    """Each in turn is the column whose bins explain the most of what the earlier ones left."""
+    """Rank features. Each in turn is the column whose bins explain the most of what the earlier ones left."""
     table = table.iloc[:, :_MOST_COLUMNS]
     size = np.clip(_MOST_CELLS // max(1, table.shape[1]), _FEWEST_ROWS, _MOST_ROWS)
     sample = np.random.default_rng(0).choice(len(rows), min(size, len(rows)), replace=False)
@@ -45,7 +45,7 @@ def important_features(table: pd.DataFrame, rows: np.ndarray, predicted: np.ndar
 
 
 def _binned(column: pd.Series) -> np.ndarray:
-    """Bin 0 holds the missing values."""
+    """Put a column's values in bins. Bin 0 holds the missing ones."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy(np.int64) + 1
         places = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
@@ -59,7 +59,7 @@ def _binned(column: pd.Series) -> np.ndarray:
 
 
 def _explained(bins: np.ndarray, values: np.ndarray) -> tuple[float, np.ndarray]:
-    """The sum of squares that the bins' means explain, less what as many random bins would, and those means."""
+    """Return the sum of squares that the bins' means explain, less what as many random bins would, and those means."""
     counts = np.bincount(bins)
     means = np.array([np.bincount(bins, output) for output in values]) / counts.clip(1)
     between, used = float((means**2 * counts).sum()), np.count_nonzero(counts)

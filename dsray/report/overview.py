@@ -66,20 +66,20 @@ class Overview:
             ended = "Answered" if self.answer else "Done" if self.result.get("success") else "No answer"
         else:
             ended = self.winner.name if self.winner else "No winner"
-        return ended + " yet" * (self.state == "running" and ended.startswith("No "))
+        return ended + (" yet" if self.state == "running" and ended.startswith("No ") else "")
 
     @property
     def tiles(self) -> list[Tile]:
         history, tree = self.history, self.history.tree
         failed = sum(node.status == "failed" for node in tree.nodes)
         unfinished = len(tree.nodes) - tree.finished
-        nodes = [f"{failed:,} failed", *[f"{unfinished:,} unfinished"] * bool(unfinished)]
-        nodes += [words.count(len(tree.branches), "branch")] * tree.start.task.scored
+        nodes = [f"{failed:,} failed", *([f"{unfinished:,} unfinished"] if unfinished else [])]
+        nodes += [words.count(len(tree.branches), "branch")] if tree.start.task.scored else []
         gpu_seconds = sum(node.gpu_seconds for node in tree.nodes)
         work = [words.pool(history.pool)] if history.pool else []
-        work += [f"{format_duration(tree.seconds)} of jobs"] * bool(tree.seconds)
-        work += [f"{format_duration(gpu_seconds)} of GPU time"] * bool(gpu_seconds)
-        work += [words.count(history.resumes, "resume")] * bool(history.resumes)
+        work += [f"{format_duration(tree.seconds)} of jobs"] if tree.seconds else []
+        work += [f"{format_duration(gpu_seconds)} of GPU time"] if gpu_seconds else []
+        work += [words.count(history.resumes, "resume")] if history.resumes else []
         rating = self.winner.rating if self.winner else None
         return [
             *([self._score_tile()] if tree.start.task.scored else []),
@@ -100,13 +100,13 @@ class Overview:
 
     @property
     def path(self) -> list[Node]:
-        """From a draft to the winner, or to the weightiest member of a blend."""
+        """The nodes from a draft to the winner, or to the weightiest member of a blend."""
         last = max(self.members, key=lambda member: member[1])[0] if self.members else self.winner
         return list(self.history.tree.lineage(last))[::-1] if last else []
 
     @property
     def decisions(self) -> list[tuple[float, Node, str]]:
-        """When each node was funded or each branch dropped, and why."""
+        """The times at which each node was funded or each branch dropped, and why."""
         history, nodes = self.history, self.history.tree.nodes
         funded = [(at, nodes[node], nodes[node].request.reason) for node, at in history.requested.items()]
         dropped = [(at, nodes[root], history.tree.dropped[root]) for root, at in history.dropped.items()]
@@ -127,7 +127,7 @@ class Overview:
 
     @cached_property
     def causes(self) -> list[Cause]:
-        """Failures whose last lines differ only in their numbers have one cause."""
+        """The failures, grouped by their last lines with the numbers ignored."""
         groups = defaultdict(list)
         for node in self.history.tree.nodes:
             if node.failure:
@@ -138,13 +138,13 @@ class Overview:
     @cached_property
     def answer(self) -> str:
         text = str(self.result.get("answer") or "")
-        return text[:_LONGEST_ANSWER] + "\n[The rest is in result.json]" * (len(text) > _LONGEST_ANSWER)
+        return text[:_LONGEST_ANSWER] + ("\n[The rest is in result.json]" if len(text) > _LONGEST_ANSWER else "")
 
     def _score_tile(self) -> Tile:
         task, winner = self.history.tree.start.task, self.winner
         label = f"{task.metric}, {'higher' if task.direction == 'maximize' else 'lower'} is better"
         if winner is None or (score := score_of(winner)) is None:
-            return Tile(label, "No score", "no node has succeeded" + " yet" * (self.state == "running"))
+            return Tile(label, "No score", "no node has succeeded" + (" yet" if self.state == "running" else ""))
         source = words.score_source(self.history.tree, len(winner.folds))
         if error := standard_error([fold.value for fold in winner.folds.values()]):
             source = f"± {float(f'{error:.2g}'):g} (standard error), {source}"

@@ -19,7 +19,7 @@ _MOST_JOBS = 20_000
 
 
 def packed(overview: Overview, behaviour: Behaviour) -> str:
-    """Gzipped JSON in base 64, in which no user's text can end the element that holds it."""
+    """Pack data as gzipped JSON in base 64, in which no user's text can end the element that holds it."""
     history, tree, winner = overview.history, overview.history.tree, overview.winner
     ends = [winner, *(member for member, _ in overview.members)] if winner else []
     path = {node.id: node for end in ends for node in tree.lineage(end)}
@@ -84,7 +84,7 @@ def _node(overview: Overview, node: Node) -> dict[str, Any]:
 
 
 def _codes(overview: Overview, by_importance: list[Node]) -> tuple[list[str], dict[int, list[int] | str]]:
-    """Nodes share most of their lines, so each line is stored once. Code that has no room is a note instead."""
+    """Pack the nodes' code, with each distinct line stored once. Code that has no room becomes a note."""
     lines: dict[str, int] = {}
     codes: dict[int, list[int] | str] = {}
     room = _CODE_ROOM
@@ -101,7 +101,7 @@ def _codes(overview: Overview, by_importance: list[Node]) -> tuple[list[str], di
 
 
 def _log(texts: dict[str, str], room: int) -> str:
-    """The end of each job's output."""
+    """Return the end of each job's output."""
     return "\n\n".join(f"── {name} ──\n{_end(text, room // len(texts))}" for name, text in texts.items() if text)
 
 

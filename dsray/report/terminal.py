@@ -136,8 +136,8 @@ class Terminal:
         parts = [
             f"{words.count(pool.workers - pool.gpu_workers, 'worker')} with {words.count(pool.threads, 'thread')} each"
         ]
-        parts += [f"{pool.gpu_workers} with a GPU"] * (pool.gpu_workers > 0)
-        parts += [f"on {pool.machines} machines"] * (pool.machines > 1)
+        parts += [f"{pool.gpu_workers} with a GPU"] if pool.gpu_workers > 0 else []
+        parts += [f"on {pool.machines} machines"] if pool.machines > 1 else []
         self.say(at + ", ".join(parts), "dim")
         if not (pool.confined or self._warned_unconfined):
             self._warned_unconfined = True

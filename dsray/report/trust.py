@@ -22,7 +22,7 @@ class Check(NamedTuple):
 
 
 def checks(history: History) -> list[Check]:
-    """Warnings first."""
+    """Return the reasons to trust or doubt a result, the warnings first."""
     tree, winner = history.tree, history.tree.winner
     found = list(_of_score(tree, winner)) if winner and winner.folds else []
     if not tree.start.task.scored:
@@ -34,7 +34,7 @@ def checks(history: History) -> list[Check]:
         found.append(Check("good", "Every job ran confined, with only its own inputs in reach."))
     found += [Check("warning", warning) for warning in tree.start.task.warnings]
     for message, times in history.notices.most_common(_MOST_NOTICES):
-        found.append(Check("warning", message + f" ({times} times)" * (times > 1)))
+        found.append(Check("warning", message + (f" ({times} times)" if times > 1 else "")))
     if (others := len(history.notices) - _MOST_NOTICES) > 0:
         found.append(Check("warning", f"The journal has {words.count(others, 'more warning')}."))
     if tree.model_stop and tree.model_stop.reason == "model_error":
@@ -47,7 +47,7 @@ def standard_error(values: list[float]) -> float | None:
 
 
 def runner_up(tree: Tree, winner: Node) -> Node | None:
-    """For a blend, the best single node. For a single node, the best of another branch."""
+    """Return the winner's nearest rival: the best single node for a blend, and else the best of another branch."""
     rivals = (node for node in tree.nodes if node.score and node.branch not in (None, winner.branch))
     return min(rivals, key=tree.relative_loss, default=None)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """`score` is measured by dsray on labels that the winner never saw. `output` is the submission's path.
+    """The outcome of a run. `score` is measured on labels that the winner never saw. `output` is the submission.
 
     Without `success`, both are None and `error` says why.
 

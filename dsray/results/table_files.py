@@ -24,7 +24,7 @@ def check_out(path: Path) -> Path:
 
 
 def write_table(table: pd.DataFrame, path: Path, *, is_submission: bool = False) -> None:
-    """A submission's cells are written exactly, since a grader reads them."""
+    """Write a table in the format of the path. A submission's cells are written exactly, as a grader reads them."""
     match kind := path.suffix.lower():
         case ".parquet":
             content = table.to_parquet(index=False)

@@ -53,7 +53,7 @@ class RunView:
 
     @property
     def state(self) -> State:
-        """`running`, `ended` or `killed`."""
+        """The run's state: `running`, `ended` or `killed`."""
         return self._look().state
 
     @property
@@ -67,17 +67,17 @@ class RunView:
         return winner.id if (winner := self._look().winner) else None
 
     def leaderboard(self) -> pd.DataFrame:
-        """A row for each node, the best first, indexed by the node's number."""
+        """Return a row for each node, the best first, indexed by the node's number."""
         ranked = self._look().ranked
         index = pd.Index([node.id for node in ranked], name="node", dtype=int)
         return pd.DataFrame(map(_row, ranked), index, list(_COLUMNS)).astype(_TYPES)
 
     def code(self, node: int | None = None) -> str:
-        """A node's module, with the values that it was scored with as its defaults."""
+        """Return a node's module, with the values that it was scored with as its defaults."""
         return node_code(self._folder, self._history.tree, self._node(node))
 
     def predictions(self, node: int | None = None, rows: Literal["held", "test"] = "held") -> pd.DataFrame:
-        """Its values or probabilities, for the training rows that were held out from it or for the test rows."""
+        """Return a node's values or probabilities, for the training rows that were held out or for the test rows."""
         return node_predictions(self._folder, self._history.tree, self._node(node), rows)
 
     def export(self, out: str | os.PathLike[str], node: int | None = None) -> Path:
@@ -119,7 +119,7 @@ class RunView:
 
 
 def read_solution(file: Path) -> str:
-    """A node's own file lacks the values that it was tuned to, which its run's journal has."""
+    """Read a solution's file. In a run of format 1, a node's tuned values are only in the journal."""
     node = file.resolve().parent
     run = RunFolder(node.parent.parent)
     if node.name.isdecimal() and run.code(int(node.name)) == file.resolve() and run.journal.exists():

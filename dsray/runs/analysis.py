@@ -45,7 +45,7 @@ LIBRARY = "library"  # the copy in the run's task folder
 
 @dataclass(frozen=True)
 class AnalysisSetup:
-    """All that an analysis works with, checked before it begins."""
+    """The agents, tools, model and prompts of an analysis, checked before it begins."""
 
     declared: DeclaredAgents
     toolkit: Toolkit

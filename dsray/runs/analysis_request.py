@@ -129,7 +129,7 @@ def _read_questions(request: str | None, options: Options, findings: Findings) -
             )
     if not questions:
         raise DsrayError(f"{options.questions} holds no question. {faults[0] if faults else 'It is empty.'}")
-    more = [f"{len(faults) - _MOST_WARNINGS:,} more lines are left out."] * (len(faults) > _MOST_WARNINGS)
+    more = [f"{len(faults) - _MOST_WARNINGS:,} more lines are left out."] if len(faults) > _MOST_WARNINGS else []
     for fault in faults[:_MOST_WARNINGS] + more:
         findings.warn(fault)
     findings.add("questions", f"{len(questions):,}", options.questions)

@@ -35,7 +35,11 @@ class Inputs:
                 return infer_task(self._tables(self.source, options), options, first_limits(options).seconds)
             except NoTable as error:
                 if options.script is False or options.model is None:
-                    hint = " For a task with no table, name a --model to write free scripts." * (options.script is None)
+                    hint = (
+                        " For a task with no table, name a --model to write free scripts."
+                        if options.script is None
+                        else ""
+                    )
                     raise DsrayError(f"{error}{hint}") from None
         if options.model is None:
             raise DsrayError(SCRIPTS_NEED_A_MODEL)

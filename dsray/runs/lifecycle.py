@@ -50,9 +50,11 @@ def run_to_end(
 
 
 def review(folder: RunFolder, tree: Tree, terminal: Terminal) -> Result:
-    """For a run with nothing left of its limits: fill any gap in MLflow, and show the result again."""
+    """Show the result of a run that has used up its limits again, and fill any gap in MLflow."""
     may_go_on = not (tree.stop and tree.stop.reason == "done")
-    terminal.say("This run has already ended." + " Give --time, --max-nodes or --max-cost to go on." * may_go_on)
+    terminal.say(
+        "This run has already ended." + (" Give --time, --max-nodes or --max-cost to go on." if may_go_on else "")
+    )
     if not folder.report.exists():
         _write_report(folder, terminal)
     warning = None
@@ -84,7 +86,7 @@ def _conclude(stored: dict[str, Any], tree: Tree, folder: RunFolder, warning: st
 
 @contextlib.contextmanager
 def _stop_on_signals() -> Iterator[threading.Event]:
-    """Ctrl-C and SIGTERM ask for a clean stop. Only the main thread can hear them."""
+    """Set an event on Ctrl-C or SIGTERM, to ask for a clean stop. Only the main thread can hear them."""
     stop = threading.Event()
     heard = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in heard}

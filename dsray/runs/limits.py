@@ -14,7 +14,7 @@ def first_limits(options: Options, paid: bool = True) -> Limits:
 
 
 def resumed_limits(tree: Tree, extra: Limits) -> Limits:
-    """The extras add to what was left. Used-up time or nodes no longer bind once the other is extended.
+    """Add the extras to what was left of the limits. If only time or only nodes are added, a spent other is dropped.
 
     A limit on money is never lifted.
     """
@@ -33,7 +33,7 @@ def resumed_limits(tree: Tree, extra: Limits) -> Limits:
 
 
 def is_spent(tree: Tree, extra: Limits, new_model: bool) -> bool:
-    """Whether a resume would have nothing to do."""
+    """Return whether a resume would have nothing to do."""
     if _stopped_by(tree, "done"):
         return True
     if extra.seconds or extra.nodes:

@@ -72,7 +72,7 @@ class ModelSearch:
             raise Closed
         if (seconds := min(outer.search_models_time, self._run.seconds_left * _SHARE_OF_TIME_LEFT)) < _SHORTEST:
             raise ToolError("There is too little time left for a search. Answer with what you have.")
-        kept = outer.model_dump(include={*SandboxOptions.model_fields, "seed", *["recipes"] * bool(outer.recipes)})
+        kept = outer.model_dump(include={*SandboxOptions.model_fields, "seed", *(["recipes"] if outer.recipes else [])})
         options = resolve_options(DEFAULT_STRATEGY, kept | asked | {"time": seconds, "script": False, "mlflow": False})
         task, summary = Inputs(table, None).read(options, lambda name: folder)
         setup = prepare_search(

@@ -72,7 +72,7 @@ def resolve_options(strategy: str, overrides: Mapping[str, Any]) -> Options:
 
 
 def settle(options: Options) -> Options:
-    """Afterwards `model` is None if and only if the run uses none."""
+    """Fill in the model options. Afterwards `model` is None if and only if the run uses none."""
     model = options.model or options.code_model
     if model is None and (options.plan_model or options.review_model):
         raise DsrayError("A plan or review model needs a model that writes code. Name one with --model.")
@@ -98,7 +98,7 @@ def read_mapping(path: Path, kind: str) -> dict[str, Any]:
 
 
 def with_paths_from(folder: Path, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The paths in a file start from where the file is."""
+    """Make the paths in a file's options start from the file's folder."""
     values = _with_underscores(options)
     if "recipes" in values:
         recipes = parse_options({"recipes": values["recipes"]}).recipes
@@ -113,7 +113,7 @@ def with_paths_from(folder: Path, options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _with_agents_paths(folder: Path, given: Any, depth: int = 0) -> Any:
-    """Whole paths, since a resume may start in another folder. What is malformed is left for the options to refuse."""
+    """Make agents' paths absolute, since a resume may start elsewhere. The options refuse what is malformed."""
     if not isinstance(given, Mapping) or depth > 20:
         return given
 

@@ -86,7 +86,7 @@ def prepare_search(
     limits: Limits,
     tree: Tree | None = None,
 ) -> SearchSetup:
-    """`tree` is that of a run which is resumed."""
+    """Load and check all that a search needs. `tree` is that of a run which is resumed."""
     if options.kind.has_agents:  # their model and prompts are set up as for an analysis
         check_task(task)
         return SearchSetup(task, None, None, None, {}, gpus)

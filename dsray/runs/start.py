@@ -69,7 +69,7 @@ def start_run(
 def resume_run(
     path: Path, extra: Limits, given: Mapping[str, Any], terminal: Terminal, began: float, follow_up: str | None = None
 ) -> Result:
-    """`given` holds options that replace the run's own. `follow_up` is a conversation's next question."""
+    """Resume a run. `given` holds options that replace its own, and `follow_up` a conversation's next question."""
     if fixed := [name for name in given if name not in _CHANGEABLE]:
         raise DsrayError(f"A resume can't change {fixed[0]!r}. {did_you_mean(fixed[0], _CHANGEABLE)}")
     folder = RunFolder(path.expanduser().resolve())
@@ -154,7 +154,7 @@ def terminal_for(kind: RunKind, terminal: Terminal) -> Terminal:
 
 
 def _changed(stored: Mapping[str, Any], model: Mapping[str, Any]) -> dict[str, Any]:
-    """What was said of the old model, such as its price and its server, is not true of a new one."""
+    """Apply new options. A new model drops what was said of the old one, such as its price and its server."""
     if model.get("model") in (None, stored["model"]):
         return {**stored, **model}
     stale = dict.fromkeys(("code_model", "plan_model", "review_model", "input_price", "output_price"))

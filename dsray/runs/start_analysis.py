@@ -62,7 +62,7 @@ def start_analysis(
 
 
 def question_files(sources: Sequence[Any]) -> dict[str, str]:
-    """Which of the given paths are a file of questions or a helper library, as options."""
+    """Return options for those of the paths that are a file of questions or a helper library."""
     found = {}
     for path in (Path(source).expanduser() for source in sources if isinstance(source, str | Path)):
         if is_library(path):

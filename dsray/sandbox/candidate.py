@@ -114,7 +114,7 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
 
 
 def _save(predict: Any, module: Any, file: IO[bytes]) -> None:
-    """A model that can't be saved still has its score."""
+    """Save the model if that is possible. One that can't be saved still has its score."""
     try:
         for own in (module, *provided_modules()):
             cloudpickle.register_pickle_by_value(own)

@@ -63,11 +63,11 @@ class Context:
         return replace(context, params=dict(job.params), seed=job.seed, _rows=rows)
 
     def _for_embed(self) -> "Context":
-        """As an EmbedJob has it, but for the deadline, which a saved model must not keep."""
+        """Return the context of an EmbedJob, without the deadline, which a saved model must not keep."""
         return replace(self, params={}, seed=0, _rows={}, _read=set())
 
     def _lighten(self) -> None:
-        """A model often holds its context. It is saved with only the rows that were read since `_read` was cleared."""
+        """Drop the rows that were not read since `_read` was cleared, since a saved model often holds its context."""
         for name in set(self._rows) - self._read:
             del self._rows[name]
 
@@ -81,7 +81,7 @@ class Context:
 
     @property
     def seconds_left(self) -> float:
-        """For fitting and predicting together."""
+        """The time left, for fitting and predicting together."""
         deadline: float | None = self._rows.get("deadline")
         return _SECONDS_WITHOUT_A_DEADLINE if deadline is None else max(0.0, deadline - time.monotonic())
 
@@ -105,7 +105,7 @@ class Context:
         return splitter.times
 
     def split(self, share: float = 0.15) -> tuple[np.ndarray, np.ndarray]:
-        """Positions of rows to train on and of rows to validate on, cut as the run's folds are."""
+        """Return the positions of rows to train on and of rows to validate on, cut as the run's folds are."""
         if not 0 < share <= 0.5:
             raise ValueError(f"share must be above 0 and at most 0.5, not {share}")
         splitter: Splitter = self._get("splitter")

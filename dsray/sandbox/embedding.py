@@ -29,7 +29,7 @@ def vectors_of(embed: Callable[..., Any], rows: pd.DataFrame, context: Context) 
 
 
 def with_vectors(rows: pd.DataFrame, vectors: np.ndarray) -> pd.DataFrame:
-    """A column of the user's gives way to one of the same name."""
+    """Add the vectors as columns. They replace any of the user's with the same name."""
     added = pd.DataFrame(vectors, rows.index, [f"embed_{place}" for place in range(vectors.shape[1])])
     return pd.concat([rows.drop(columns=added.columns, errors="ignore"), added], axis=1)
 
@@ -44,7 +44,7 @@ class Embedded:
     digest: str = ""
 
     def __call__(self, rows: pd.DataFrame, known: MutableMapping[str, np.ndarray] | None = None) -> Any:
-        """Models that are given the same rows can share `known`, so that each `embed` runs once."""
+        """Predict. Models that are given the same rows can share `known`, so that each `embed` runs once."""
         known = {} if known is None or not self.digest else known
         if self.digest not in known:
             known[self.digest] = vectors_of(self.embed, rows, self.context)
@@ -52,7 +52,7 @@ class Embedded:
 
 
 def embedding_fit(fit: Callable[..., Any], embed: Callable[..., Any]) -> Callable[..., Any]:
-    """A `fit` that runs `embed` itself, for where no job has: in best_solution.py, and within a blend."""
+    """Return a `fit` that runs `embed` itself, as best_solution.py and a blend need."""
 
     def fit_with_vectors(train: pd.DataFrame, labels: np.ndarray, context: Context) -> Embedded:
         plain = context._for_embed()

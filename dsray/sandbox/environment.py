@@ -28,7 +28,7 @@ def bare_environment(threads: int) -> dict[str, str]:
 
 
 def own_code() -> dict[str, str]:
-    """Lets a new interpreter import this copy of dsray, where it was shipped, or came with an MLflow model."""
+    """Return the variables that let a new interpreter import this copy of dsray, wherever it lies."""
     places = os.environ.get("PYTHONPATH", "").split(os.pathsep)
     if (root := str(Path(__file__).parents[2])) in [*places, *site.getsitepackages(), site.getusersitepackages()]:
         return {}

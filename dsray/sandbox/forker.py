@@ -1,6 +1,6 @@
 """How a process that forks jobs or kernels is started by its actor, and how it ends.
 
-The warm process and the kernels' nursery are both run as `python -m MODULE SOCKET WORKSPACE LOCK SHIPPED [FLAG...]`.
+The warm process and the kernels' fork server are both run as `python -m MODULE SOCKET WORKSPACE LOCK SHIPPED [FLAG...]`.
 """
 
 import contextlib
@@ -27,7 +27,7 @@ _SHIELD = ("/bin/sh", "-c", 'trap : TERM; "$@"; exit', "shield")
 def start_forker(
     module: str, workspace: Path, shipped: str | None, environment: Mapping[str, str], *flags: bool
 ) -> tuple[socket.socket, subprocess.Popen[bytes]]:
-    """The socket to it, and the shell that shields it. `shipped` is a copy of dsray to remove afterwards."""
+    """Start a process that forks. Return its socket and its parent shell. `shipped` is a copy of dsray to remove."""
     lock, (ours, theirs) = enter(workspace), socket.socketpair()
     arguments = [theirs.fileno(), workspace, lock, shipped or "", *flags]
     with theirs:
@@ -44,7 +44,7 @@ def start_forker(
 
 
 def prepare_to_fork(workspace: Path, confine: bool) -> bool:
-    """Returns whether its forks can have namespaces."""
+    """Prepare this process to fork, and return whether its forks can have namespaces."""
     adopt_orphans()
     signal.signal(signal.SIGTERM, lambda *_: None)  # its actor's end stops it, and it has to sweep up first
     confined = confine and landlock_works()

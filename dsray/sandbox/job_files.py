@@ -35,7 +35,7 @@ class JobSetup:
 
 @dataclass(frozen=True)
 class JobFolder:
-    """Only `scratch` is within the job's reach. It opens the other files before it is confined."""
+    """A job's files. Only `scratch` is within its reach, so it opens the others before it is confined."""
 
     path: Path
 

@@ -35,7 +35,7 @@ def read_model(path: Path, log: BoundedLog) -> bytes:
 
 
 def scratch_files(scratch: Path) -> dict[str, bytes]:
-    """Plain files only: a link could point at something that the job was not allowed to read."""
+    """Read a job's plain files. A link could point at something that the job was not allowed to read."""
     files: dict[str, bytes] = {}
     room = _MOST_KEPT_BYTES
     for folder, subfolders, names in os.walk(scratch):

@@ -60,7 +60,7 @@ def _differ(part: np.ndarray, expected: np.ndarray, whole: np.ndarray, tolerance
 
 
 def _is_noise(once: np.ndarray, again: np.ndarray, expected: np.ndarray) -> bool:
-    """Some models draw random numbers as they predict."""
+    """Return whether a difference is only that of a model which draws random numbers as it predicts."""
     return bool(np.abs(once - expected).max() <= 10 * np.abs(once - again).max())
 
 

@@ -57,7 +57,7 @@ def _share_of_pages(pid: int, resident: int) -> tuple[int, int]:
 
 
 def _descendants(process: psutil.Process) -> list[psutil.Process]:
-    """Linux lists each thread's children. psutil reads all of the machine's processes, which is too slow to repeat."""
+    """List this process's descendants from /proc. psutil reads every process, which is too slow to repeat."""
     if not Path("/proc/thread-self/children").exists():
         return process.children(recursive=True)
     found = [process]
@@ -78,7 +78,7 @@ def kill_descendants() -> None:
 
 
 def collect_the_dead() -> bool:
-    """Returns whether any child still lives."""
+    """Reap the children that have ended, and return whether any still lives."""
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass

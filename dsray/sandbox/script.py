@@ -13,7 +13,7 @@ class ScriptFailed(Exception):
 
 
 def run_script(job: ScriptJob, scratch: Path, inputs: Path) -> bytes:
-    """In an interpreter of its own, so that `__main__`, unflushed files and exit handlers work as usual."""
+    """Run a script in a new interpreter, so that `__main__`, unflushed files and exit handlers work as usual."""
     (scratch / "solution.py").write_text(job.code, encoding="utf-8")
     (scratch / "input").mkdir(exist_ok=True)
     for path in inputs.glob("*"):

@@ -31,7 +31,7 @@ _CUDA_SETTINGS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME")
 
 
 class Supervisor:
-    """`shipped` is this copy of dsray, if it is to be removed afterwards."""
+    """Runs jobs through a warm process. `shipped` is this copy of dsray, if it is to be removed afterwards."""
 
     def __init__(self, settings: WorkerSettings, workspace: Path, shipped: str | None) -> None:
         self._memory = settings.memory
@@ -55,7 +55,10 @@ class Supervisor:
     def run(
         self, job: Job, folder: JobFolder, log: BoundedLog, unwanted: Callable[[], bool]
     ) -> tuple[int, tuple[FailureKind, str] | None]:
-        """Its exit status, and the limit that it broke. Raises ConnectionError if the warm process is gone."""
+        """Run a job.
+
+        Return its exit status and the limit that it broke, or raise ConnectionError if it can't be run.
+        """
         indent = "" if isinstance(job, FitJob) and job.needs.embedding else r"\s*"  # its `embed` has run already
         slow = [name for name in SLOW_LIBRARIES if re.search(rf"(?m)^{indent}(import|from) {name}\b", job.code)]
         output, theirs = os.pipe()

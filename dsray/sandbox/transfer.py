@@ -12,7 +12,7 @@ _BATCH_BYTES, _BATCH_FILES = 1 << 24, 2000
 
 
 def batches(files: Mapping[str, Path | bytes]) -> Iterator[Batch]:
-    """In the order of their names, so that neither times nor inodes tell where the copies came from."""
+    """Yield files in batches, in the order of their names, so that no time or inode tells where they came from."""
     batch: Batch = []
     room = _BATCH_BYTES
     for name, source in sorted(files.items()):

@@ -78,7 +78,7 @@ def _load_libraries() -> None:
 
 
 def _wait(child: int, actor: socket.socket, child_ended: int) -> int:
-    """Any word from the actor, or its death, ends the job."""
+    """Wait for a job. Any message from the actor, or its death, ends the job."""
     while True:
         if actor.fileno() in select.select([actor.fileno(), child_ended], [], [])[0]:
             os.kill(child, signal.SIGKILL)

@@ -18,7 +18,7 @@ _QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
 
 
 def hub_settings() -> dict[str, str]:
-    """This user's, for a Ray that has another HOME."""
+    """Return this user's settings of the model hub, for a Ray that has another HOME."""
     return {name: value for name, value in os.environ.items() if name.upper().startswith(_SETTINGS)} | {
         "HF_HOME": str(_home(os.environ))
     }
@@ -29,7 +29,7 @@ def offline_environment(settings: Mapping[str, str] = {}) -> dict[str, str]:
 
 
 def fetch(names: Iterable[str], settings: Mapping[str, str] = {}) -> list[Path]:
-    """The models' folders. One that is in the cache needs no network."""
+    """Download models, and return their folders. One that is in the cache needs no network."""
     environment, folders = {**os.environ, **settings, **_QUIET, **own_code()}, []
     for name in names:
         folders.append(folder := _cache(environment) / f"models--{name.replace('/', '--')}")
@@ -55,7 +55,7 @@ def _cache(environment: Mapping[str, str]) -> Path:
 
 
 def _is_whole(folder: Path) -> bool:
-    """Weights are fetched after the small files."""
+    """Return whether a cached model has its weights, which are fetched after the small files."""
     return any(folder.glob("snapshots/*/*.safetensors")) and not any(folder.glob("blobs/*.incomplete"))
 
 

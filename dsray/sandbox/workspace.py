@@ -12,12 +12,12 @@ _GRACE = 10.0  # for a worker that replaces a dead one, and wants its data and c
 
 
 def new_name() -> str:
-    """For the folder, in each machine's temporary folder."""
+    """Return a new name for the folder, in each machine's temporary folder."""
     return f"dsray-{secrets.token_hex(8)}"
 
 
 def enter(workspace: Path) -> int:
-    """The folder is kept for as long as this descriptor, or a copy of it, is open."""
+    """Open the folder. It is kept for as long as the returned descriptor, or a copy of it, is open."""
     while True:
         workspace.mkdir(mode=0o700, exist_ok=True)
         with contextlib.suppress(FileNotFoundError):
@@ -38,6 +38,6 @@ def leave(workspace: Path, handle: int) -> None:
 
 
 def remove(workspace: Path) -> None:
-    """The rename makes it whole or gone, for anyone who enters meanwhile."""
+    """Remove the folder. It is renamed first, so that nobody can enter half of it."""
     with contextlib.suppress(OSError):
         shutil.rmtree(workspace.rename(f"{workspace}.{os.getpid()}.removed"), ignore_errors=True)

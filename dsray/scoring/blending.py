@@ -82,7 +82,7 @@ class Mixer:
         return weights * total / weights.sum() if weights.any() and found.fun <= 1 else start
 
     def cross_fitted(self) -> np.ndarray:
-        """Each part of the rows, mixed with weights that were fitted on the other parts."""
+        """Blend each part of the rows with weights that were fitted on the other parts."""
         rows, mixed = len(self._members[0]), []
         for part in np.array_split(np.arange(rows), min(CROSS_FIT_PARTS, rows)):
             mixed.append(self._pooling.mix([member[part] for member in self._members], self.weights(without=part)))

@@ -25,7 +25,7 @@ def score(task: Task, rows: np.ndarray, predicted: np.ndarray) -> Score:
 
 
 def fit_rule(task: Task, rows: np.ndarray, predicted: np.ndarray) -> np.ndarray | None:
-    """The rule for new rows, fitted on all of these. There is none for values or texts."""
+    """Fit the decision rule for new rows on all of these. There is none for values or texts."""
     if task.kind.plain_rule() is None:
         return None
     rules = _rules(task, predicted)

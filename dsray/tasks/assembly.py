@@ -51,7 +51,7 @@ def assemble(
     options: TaskOptions,
     findings: Findings,
 ) -> Features:
-    """`rows` are those that have labels."""
+    """Build the feature tables. `rows` are those that have labels."""
     table = tables.train
     dropped = [named_column(table, name, "set drop") for name in options.drop]
     for name in options.column_types:
@@ -101,6 +101,6 @@ def assemble(
 
 
 def _only_identifies(train: TypedReader, column: str) -> bool:
-    """An id that is a time or a text, or that names a thing with many rows, is a feature too."""
+    """Return whether an id is no feature. One that is a time or a text, or that repeats often, is one."""
     text = train.table.text(column)
     return train.kind(column) in ("number", "category") and text.nunique() > len(text) / 2

@@ -18,8 +18,8 @@ def check_features(train: pd.DataFrame, labels: np.ndarray, with_media: bool, fi
         findings.warn("Every feature is constant, so nothing can beat a baseline that predicts the same for all rows.")
     elif leaks := gives_away(train, labels):
         findings.warn(
-            f"The target can be read off {some_of(leaks)} almost exactly. If that is not known when you predict, "
-            "the score means nothing: leave it out with --set drop=COLUMN."
+            f"{some_of(leaks)} predicts the target almost perfectly, which usually means leakage. If it is not known "
+            "when you predict, leave it out with --set drop=COLUMN."
         )
 
 
@@ -28,7 +28,7 @@ def is_constant(train: pd.DataFrame) -> bool:
 
 
 def check_id(name: str, ids: pd.Series, labels: np.ndarray, findings: Findings) -> None:
-    """Neighbours in a long sorted list differ by chance, and the allowance is for that."""
+    """Warn if the id predicts the target, by more than chance would."""
     rows = _sample(len(ids))
     if (
         len(rows) >= _FEWEST_ROWS
@@ -49,7 +49,7 @@ def gives_away(features: pd.DataFrame, labels: np.ndarray) -> list[str]:
 
 
 def _sample(rows: int) -> np.ndarray:
-    """Shuffled, so that rows with equal values are not neighbours because of the file's order."""
+    """Return a shuffled sample, so that rows with equal values are not neighbours because of the file's order."""
     return np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
 
 
@@ -63,7 +63,7 @@ def _ranks(labels: np.ndarray) -> np.ndarray:
 
 
 def _told(order: np.ndarray, targets: np.ndarray) -> float:
-    """How well a row's neighbour in this order tells its target: 0 by chance, and 1 always. The best target counts."""
+    """Measure how well a row's neighbour in this order predicts its target, from 0 for chance to 1 for always."""
     best = 0.0
     for target in targets[order].T:
         if target.dtype.kind == "f":
@@ -77,7 +77,7 @@ def _told(order: np.ndarray, targets: np.ndarray) -> float:
 
 
 def check_drift(train: pd.DataFrame, test: pd.DataFrame, independent: int, findings: Findings) -> None:
-    """`independent` is how many of the test rows were drawn apart from one another: rows, or groups."""
+    """Warn of columns that differ in the test rows. `independent` counts the test's rows, or else its groups."""
     train, test = (frame.take(_sample(len(frame))) for frame in (train, test))
     if min(len(train), len(test)) < _FEWEST_ROWS:
         return
@@ -91,7 +91,7 @@ def check_drift(train: pd.DataFrame, test: pd.DataFrame, independent: int, findi
 
 
 def _distance(seen: pd.Series, unseen: pd.Series) -> float:
-    """The largest difference between the two in the share of rows that have some set of values."""
+    """Return the largest difference between the two in the share of rows that have some set of values."""
     if types.is_string_dtype(seen.dtype):
         seen, unseen = seen.str.len(), unseen.str.len()
     codes = pd.factorize(pd.concat([seen, unseen]), sort=True)[0] + 1

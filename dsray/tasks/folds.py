@@ -36,7 +36,7 @@ class FoldBuilder:
     deep: bool = False  # whether networks are likely to be fine-tuned
 
     def by_scheme(self, order: np.ndarray, test_rows: int, outputs: int, seconds: float | None) -> list[Fold]:
-        """These alone are positions in `order`, the order in which the run keeps its rows."""
+        """Cut the scheme's folds, as positions in `order`, which is how the run keeps its rows."""
         options, scheme = self.options, self.scheme
         large = _why_holdout(self.train, outputs, seconds) or (self.deep and _why_one_network(len(order), seconds))
         wanted = options.folds or ("holdout" if large else _FOLDS)
@@ -66,7 +66,7 @@ class FoldBuilder:
         return self._accepted(folds, f"as {name} says")
 
     def by_splitter(self) -> tuple[list[Fold], Splitter]:
-        """Also how to cut within a fold, which is forward in time if the splitter is."""
+        """Return the folds of the user's splitter, and how to cut within a fold: forward in time if the splitter is."""
         given, inner = self.options.splitter, self.scheme.splitter
         splitter: Any = load_named(given, "splitter") if isinstance(given, str) else given
         rows = np.arange(len(self.labels)) if inner.times is None else np.argsort(inner.times, kind="stable")
@@ -79,7 +79,7 @@ class FoldBuilder:
                     for _, (train, held) in zip(range(_MOST_FOLDS + 1), cuts, strict=False)
                 ]
         except Exception as error:  # noqa: BLE001 - it is the user's code
-            hint = " Name the groups with --group-column." * ("groups" in str(error) and groups is None)
+            hint = " Name the groups with --group-column." if "groups" in str(error) and groups is None else ""
             raise DsrayError(f"The splitter {name} failed: {str(error).rstrip('.')}.{hint}") from None
         if len(folds) > _MOST_FOLDS:
             raise DsrayError(f"The splitter {name} makes over {_MOST_FOLDS} folds. Choose one that makes fewer.")
@@ -93,7 +93,7 @@ class FoldBuilder:
         return self._accepted(folds, f"by {name}"), replace(inner, times=times)
 
     def _accepted(self, given: list[Fold], manner: str) -> list[Fold]:
-        """Each row is scored once, in the first fold that holds it out."""
+        """Check the given folds. Each row is scored once, in the first fold that holds it out."""
         scored, folds = np.zeros(len(self.labels), bool), []
         for train, held in given:
             if len(train) and len(fresh := np.unique(held[~scored[held]])):

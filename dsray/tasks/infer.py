@@ -42,7 +42,7 @@ from dsray.tasks.task import Task, TaskSpec
 
 
 def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = None) -> tuple[Task, TaskSummary]:
-    """`seconds` is the run's time limit."""
+    """Work out the task from its tables. `seconds` is the run's time limit."""
     findings = Findings()
     tables = _with_blank_test_rows(tables, options)
     tables, media_kinds = find_media(tables, options, findings)
@@ -142,7 +142,7 @@ def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = Non
 
 
 def _with_blank_test_rows(tables: Tables, options: TaskOptions) -> Tables:
-    """Where test rows go by their position, a blank one needs a prediction like any other."""
+    """Keep the test table's blank rows if rows go by their position, since each then needs a prediction."""
     test, sample = tables.test, tables.sample
     if (
         not test
@@ -171,7 +171,7 @@ def _note_files(tables: Tables, options: TaskOptions, findings: Findings) -> Non
 def _read_targets(
     tables: Tables, reader: TypedReader, roles: Roles, options: TaskOptions, findings: Findings
 ) -> tuple[list[Target], np.ndarray | None]:
-    """The targets and the weights, of the rows that have them all."""
+    """Return the targets and the weights, of the rows that have them all."""
     named = find_metric(options.metric) if isinstance(options.metric, str) and not is_own(options.metric) else None
     problems = [options.problem] if options.problem else named.problems if named else []
     types, table = {KINDS[problem].target_type for problem in problems}, reader.table
@@ -212,7 +212,7 @@ def _arrange(
     test_rows: int,
     seconds: float | None,
 ) -> tuple[np.ndarray, Splitter, list[Fold]]:
-    """The order in which the run keeps its rows, and the splitter and the folds in that order."""
+    """Return the order in which the run keeps its rows, and the splitter and the folds in that order."""
     splitter, given = builder.scheme.splitter, None
     if fold_cells is not None:
         given = builder.by_column(str(fold_cells.name), fold_cells)
@@ -268,7 +268,7 @@ def _as_text(table: Table) -> pd.DataFrame:
 
 
 def _ids(table: Table, id_column: str | None, rows: np.ndarray, taken: list[str]) -> pd.DataFrame:
-    """The template where there is no sample: the ids, or else row numbers from 1."""
+    """Return the submission's template where there is no sample: the ids, or else row numbers from 1."""
     if id_column:
         return pd.DataFrame({id_column: table.text(id_column).take(rows).reset_index(drop=True)})
     return pd.DataFrame({"row_number" if "row" in taken else "row": table.row_number(rows).astype(str)})

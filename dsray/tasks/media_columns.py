@@ -56,7 +56,7 @@ class MediaReader:
 
 
 def find_media(tables: Tables, options: TaskOptions, findings: Findings) -> tuple[Tables, dict[str, MediaKind]]:
-    """The tables, with test rows if only a sample or a folder lists them, and each media column's kind."""
+    """Return each media column's kind, and the tables, with test rows if only a sample or a folder lists them."""
     train, index = tables.train, tables.media
     given = [options.target] if isinstance(options.target, str) else options.target or ()
     left_out = {train.find(name) for name in (*given, *options.drop)}
@@ -117,7 +117,7 @@ def _with_test_rows(tables: Tables, column: str, suffixed: bool, options: TaskOp
 
 
 def note_media(kinds: Mapping[str, MediaKind], reader: MediaReader) -> None:
-    """Says what was found, and what a missing extra would add."""
+    """Record which media were found, and what a missing extra would add."""
     for kind in dict.fromkeys(kinds.values()):
         files = [file for file in reader.files.values() if file.kind == kind]
         size = sum(reader.sizes[file.name] for file in files)

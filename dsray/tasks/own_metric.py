@@ -42,7 +42,7 @@ class OwnMetricSpec(Record):
 
 @dataclass(frozen=True)
 class OwnMetric:
-    """`stored` is what a run keeps so that it can resume. It is loaded only when something is scored."""
+    """A user's metric. `stored` is what a run keeps for a resume, and is loaded only when something is scored."""
 
     spec: OwnMetricSpec
     stored: bytes
@@ -117,7 +117,7 @@ def _store(given: Any) -> tuple[str, str | None, bytes]:
 
 @contextlib.contextmanager
 def _own_modules_by_value() -> Iterator[None]:
-    """A pickle would only name a function of the user's module, which a resume elsewhere can't import."""
+    """Make cloudpickle copy the user's modules. A resume elsewhere could not import them by name."""
     installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     skipped = {"dsray", "__main__", *cloudpickle.cloudpickle.list_registry_pickle_by_value()}
     with contextlib.ExitStack() as stack:

@@ -18,7 +18,7 @@ def describe_columns(task: Task) -> str:
     lines += [
         f"{name!r}: {_summary(train[name])}" for name in train.columns[:_MOST_COLUMNS] if name not in task.spec.media
     ]
-    return "\n".join(lines + [f"and {train.shape[1] - len(lines)} more"] * (train.shape[1] > len(lines)))
+    return "\n".join(lines + ([f"and {train.shape[1] - len(lines)} more"] if train.shape[1] > len(lines) else []))
 
 
 def _files(column: pd.Series, kind: str, sizes: MediaSizes) -> str:
@@ -56,7 +56,7 @@ def describe_target(task: Task) -> str:
 
 
 def diagnose(task: Task) -> str:
-    """What an analyst would check before modelling."""
+    """Report what an analyst would check before modelling."""
     train = task.features.iloc[-_MOST_ROWS:, :_MOST_COLUMNS]
     test = task.dataset.test[train.columns].tail(_MOST_ROWS)
     target = pd.Series(task.kind.as_one_number(task.labels[-len(train) :]), train.index)
@@ -82,7 +82,7 @@ def diagnose(task: Task) -> str:
 
 
 def analyse_errors(task: Task, rows: np.ndarray, predicted: np.ndarray) -> str:
-    """Where out-of-fold predictions go wrong, by segments too large to give a row's label away."""
+    """Say where out-of-fold predictions go wrong, by segments too large to give a row's label away."""
     rows, predicted = rows[:_MOST_ROWS], task.kind.unpacked(predicted)[:_MOST_ROWS]
     truth, features = task.labels[rows], task.features.iloc[rows, :_MOST_COLUMNS].reset_index(drop=True)
     losses, residuals = task.kind.row_errors(task.metric.name, truth, predicted)
@@ -108,7 +108,7 @@ def analyse_errors(task: Task, rows: np.ndarray, predicted: np.ndarray) -> str:
 
 
 def _segments(column: pd.Series) -> pd.Series:
-    """A few labelled parts of the rows."""
+    """Divide the rows into a few named segments."""
     if types.is_string_dtype(column.dtype):
         return "a length of " + _segments(column.str.len().astype(float))
     if isinstance(column.dtype, pd.CategoricalDtype) or column.nunique() <= 8:
@@ -118,6 +118,6 @@ def _segments(column: pd.Series) -> pd.Series:
 
 
 def _explained(target: pd.Series, segments: pd.Series) -> float:
-    """The share of the variance between segments, less what chance would give."""
+    """Return the share of the variance between segments, less what chance would give."""
     between = target.groupby(segments).transform("mean").var() / (target.var() + 1e-12)
     return float(between - segments.nunique() / len(target))

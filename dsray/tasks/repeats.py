@@ -41,7 +41,7 @@ def find_repeats(
             why = f"{in_test:.1%} of the test rows repeat one too"
             findings.add("repeated rows", f"{count:,}, split like any others", why)
             return None
-        source = "they have another row's features" + f", but for {some_of(counters)}" * bool(counters)
+        source = "they have another row's features" + (f", but for {some_of(counters)}" if counters else "")
     findings.add("repeated rows", f"{count:,}, kept on one side of each split", source)
     return np.asarray(pd.factorize(hashes)[0])
 

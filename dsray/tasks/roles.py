@@ -48,7 +48,7 @@ def find_roles(tables: Tables, media: Collection[str], options: TaskOptions, fin
 
 
 def named_targets(table: Table, given: str | tuple[str, ...]) -> list[str]:
-    """A text that is no column's name may list several, cut by commas."""
+    """Find the target columns. A text that is no column's name may list several, cut by commas."""
     texts = [given] if isinstance(given, str) else given
     names = (name for text in texts for name in ([text] if table.find(text) else text.split(",")))
     return list(dict.fromkeys(named_column(table, name, "target") for name in names))
@@ -86,7 +86,7 @@ def _infer_targets(tables: Tables, media: Collection[str], only_in_train: list[s
 def find_id(
     tables: Tables, targets: list[str], media: Collection[str], options: TaskOptions, findings: Findings
 ) -> str | None:
-    """Its name in the table whose rows the submission lists."""
+    """Return the id's name, in the table whose rows the submission lists."""
     listed, sample = tables.test or tables.train, tables.sample
     in_listed = listed.match(tables.train.frame)
     answers = {in_listed.get(target) for target in targets}

@@ -87,7 +87,7 @@ def _by_values(sample: Table, name: str, test: Table, id_column: str | None) -> 
         for count in range(1, _MOST_PARTS + 1):
             matches = {}
             for parts in itertools.permutations(columns, count):
-                present = pd.Index(_joined([columns[part] for part in parts], " " * (pieces is _token_runs)))
+                present = pd.Index(_joined([columns[part] for part in parts], " " if pieces is _token_runs else ""))
                 if present.is_unique and wanted.is_unique and ((rows := present.get_indexer(wanted)) >= 0).all():
                     matches[parts] = rows
             if matches:

@@ -29,7 +29,7 @@ class Scheme:
 
 
 def named_scheme(reader: TypedReader, rows: np.ndarray, roles: Roles, options: TaskOptions) -> Scheme | None:
-    """The columns are read from the file, because new rows need not have them."""
+    """Return the scheme that options name. Its columns are read from the file, as new rows need not have them."""
     ways = ("group_column", "time_column", "fold_column", "split")
     given = [
         way

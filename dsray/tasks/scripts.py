@@ -37,7 +37,7 @@ _IMPLIES_DIRECTION: dict[Direction, str] = {
 
 
 class ScriptTask(Record):
-    """Its inputs are read where they lie, because they may be large."""
+    """A task for free scripts. Its inputs are read where they lie, because they may be large."""
 
     goal: str
     inputs: tuple[Path, ...]
@@ -47,7 +47,7 @@ class ScriptTask(Record):
     secret_paths: tuple[Path, ...]
 
     def files(self) -> dict[str, Path]:
-        """What scripts may read, by each file's path in their copy."""
+        """Return what scripts may read, by each file's path in their copy."""
         found = {f"input/{path.name}": path for path in self.inputs if path.is_file()}
         secrets = set(self.secret_paths)
         for root in self.inputs:
@@ -90,7 +90,7 @@ def materialise(source: Source | None, make_folder: Callable[[], Path]) -> Sourc
 
 
 def read_script_task(source: Source | None, goal: str | None, options: TaskOptions) -> tuple[ScriptTask, TaskSummary]:
-    """`source` is a folder, a file, a Markdown file that states a bare goal, or nothing."""
+    """Read a task from a folder, a file, a Markdown file that states a bare goal, or nothing."""
     findings, path = Findings(), None if source is None else Path(source).expanduser().resolve()
     if path and not path.exists():
         raise DsrayError(f"{source} does not exist. Give a folder or a file.")
@@ -136,7 +136,7 @@ def _absolute(grader: str | None) -> str | None:
 
 
 def _list_files(root: Path, secrets: list[Path]) -> list[str]:
-    """A few files of each folder. Private folders, hidden files and earlier runs are added to `secrets` on the way."""
+    """List a few files of each folder. Add private folders, hidden files and earlier runs to `secrets`."""
     lines = []
     for place, folders, names in os.walk(root):
         here = Path(place)

@@ -38,7 +38,7 @@ class Joiner:
     findings: Findings
 
     def join(self, side: SideTable) -> Joined | None:
-        """A table that the user named must work. One that only lay in the folder is left out with a warning."""
+        """Join a side table. One that the user named must work, and any other is left out with a warning."""
         try:
             return self._join(side)
         except DsrayError as error:
@@ -84,7 +84,7 @@ class Joiner:
         return Joined(join, table, join.lookup(side_keys, values))
 
     def _typed_key(self, side: TypedReader, key: Key) -> pd.Series:
-        """As candidates get the same column of the training table."""
+        """Return a key with the type that candidates get for the same column of the training table."""
         if key.is_time:
             return side.times(key.side)
         is_number = self.train.kind(key.own) == "number" and key.own != self.bare_id
@@ -107,7 +107,7 @@ class Joiner:
         return keys
 
     def _find_keys(self, side: TypedReader) -> list[Key]:
-        """The shared column that names the side table's rows, or all that do so together, or else the finest."""
+        """Find the shared column that names the side table's rows, or all that do so together, or else the finest."""
         shared = side.table.match(self.usable)
         stem = side.table.name.partition(".")[0].lower().removesuffix("s")
         for own in self.usable:  # `id` in customers.csv is the training table's `customer_id`

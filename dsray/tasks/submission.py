@@ -30,7 +30,7 @@ class Layout:
 def asked_columns(
     sample: Table, listed: Table, targets: list[str], id_column: str | None, findings: Findings
 ) -> list[str]:
-    """The sample's columns that predictions replace. The others identify its rows."""
+    """Return the sample's columns that predictions replace. The others identify its rows."""
     names, own = list(sample.frame.columns), list(sample.match(targets).values())
     if len(own) == len(targets):
         others = [name for name in names if name not in own and not listed.find(name)]
@@ -56,7 +56,7 @@ def find_form(given: Given, objective: Objective) -> Form:
 
 
 def with_other_classes(form: Form, sample: Table, test: Table, targets: int, trained_rows: int) -> Form:
-    """Where each class has a target column of its own, the sample's other columns of fillers are classes too."""
+    """Add the sample's other columns of fillers as classes, where each class has a target column of its own."""
     if targets == 1 or form.problem != "multiclass":
         return form
     others = (name for name in sample.frame if name not in form.columns and not test.find(name))

@@ -28,7 +28,7 @@ from dsray.tasks.submission import Layout
 
 
 class TaskSpec(Record):
-    """All that is needed to read new rows and write their predictions. It holds no row."""
+    """What is needed to read new rows and write their predictions. It holds no row."""
 
     goal: str
     targets: list[str]
@@ -129,7 +129,7 @@ class Task:
         return np.arange(len(self.labels)) if is_in_order else np.argsort(np.asarray(self.file_rows))
 
     def save(self, folder: Path) -> None:
-        """A run keeps its own copy, so it resumes even if the user's files move or change."""
+        """Save a copy in the run folder, so that the run resumes even if the user's files move or change."""
         write_durably(folder / "task.json", self.spec.model_dump_json(indent=2))
         frames = {"train": self.dataset.train, "test": self.dataset.test, "template": self.layout.template}
         for name, frame in (frames | {f"lookups/{name}": lookup for name, lookup in self.lookups.items()}).items():

@@ -12,10 +12,10 @@ _PATIENCE = 60
 
 
 def store_fault(runs: Path) -> str | None:
-    """Why MLflow can't be used for runs in this folder. It creates no database."""
+    """Return why MLflow can't be used for runs in this folder, without creating a database."""
     environment, uri = client_environment(runs), tracking_uri(runs)
     is_new = (file := sqlite_file(uri)) is not None and not file.exists()
-    command = [sys.executable, "-P", "-m", __name__, *["--import-only"] * is_new]
+    command = [sys.executable, "-P", "-m", __name__, *(["--import-only"] if is_new else [])]
     try:
         done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=_PATIENCE)
     except subprocess.TimeoutExpired:

@@ -19,12 +19,13 @@ _MOST_PARAMS = 90
 
 
 def revision(node: Node) -> str:
-    """A finished node changes only when it is reviewed or refitted."""
-    return f"{len(ended_calls(node))} calls{', reviewed' * (node.review is not None)}{', refitted' * node.refitted}"
+    """Return a text that changes when a finished node does: when it is reviewed or refitted."""
+    reviewed, refitted = "" if node.review is None else ", reviewed", ", refitted" if node.refitted else ""
+    return f"{len(ended_calls(node))} calls{reviewed}{refitted}"
 
 
 def ended_calls(node: Node) -> list[Call]:
-    """Only the last can still be in flight. An earlier one with no end was cut off by a stop."""
+    """Return the calls that have ended. Only the last can be in flight: an earlier one was cut off by a stop."""
     return [call for call in node.calls.values() if call.seconds is not None or call.number < len(node.calls) - 1]
 
 
@@ -73,7 +74,7 @@ def _tags(tree: Tree, node: Node) -> dict[str, object]:
 
 
 def _gather_files(folder: RunFolder, tree: Tree, node: Node, into: Path) -> None:
-    """With endings that the dashboard previews."""
+    """Gather a node's files, with endings that the dashboard previews."""
     for file in filter(Path.exists, (folder.code(node.id), folder.notebook(node.id))):
         shutil.copyfile(file, into / file.name)
     logs = folder.read_logs(node.id)

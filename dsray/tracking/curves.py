@@ -29,7 +29,7 @@ class Curves:
         self._branch_keys: dict[int, str] = {}
 
     def hear(self, entry: events.JournalEntry) -> None:
-        """Before the tree has heard it."""
+        """Add the points that an entry gives. Call it before the entry is applied to the tree."""
         if isinstance(entry.event, events.RunResumed):
             self.close()
         elif entry.elapsed >= self._sampled + _span(self._sampled):
@@ -45,7 +45,7 @@ class Curves:
                 self._branch_seconds[branch] += work.seconds
 
     def close(self) -> None:
-        """Up to the last entry, which ended the run or came before its death."""
+        """Add the points up to the last entry, which ended the run or came before its death."""
         if self._last:
             self._sample()
             self._measure_workers(self._last.elapsed, whole_spans=False)

@@ -18,7 +18,7 @@ _PATIENCE = 60  # seconds without progress, once the driver is gone
 
 
 def follow(folder: RunFolder) -> bool:
-    """Whether the last sync worked."""
+    """Sync until standard input closes, and return whether the last sync worked."""
     released = threading.Event()
     threading.Thread(target=_await_release, args=[released], daemon=True).start()
     logging.disable(logging.INFO)

@@ -41,7 +41,10 @@ class Follower:
         self._process.stdin.close()
 
     def wait(self, seconds: float, impatient: threading.Event) -> str | None:
-        """A warning, unless MLflow has everything. Once `impatient` is set, the wait is brief."""
+        """Wait for MLflow, and return a warning unless it has everything.
+
+        Once `impatient` is set, the wait is brief.
+        """
         started = time.monotonic()
         while self._process.poll() is None and (waited := time.monotonic() - started) < seconds:
             if impatient.is_set() and waited > _BRIEF:

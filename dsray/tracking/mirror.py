@@ -36,7 +36,7 @@ class Source:
 
 
 class Mirror:
-    """It begins from what the store holds, so a new one takes over from one that failed."""
+    """Copies a run into MLflow. It begins from what the store holds, so it can take over from one that failed."""
 
     def __init__(self, source: Source) -> None:
         self._source, self._folder, self._tree = source, source.folder, source.tree
@@ -52,7 +52,7 @@ class Mirror:
         source.changed.update(range(len(self._tree.nodes)))
 
     def sync(self, last: bool) -> Iterator[None]:
-        """Yields after each node, as a sign of progress. The parent goes first, in case time is short."""
+        """Write what the store lacks, the parent run first. Yield after each node, as a sign of progress."""
         if not self._opened:
             name = f"{self._tree.start.task.name} ({self._folder.path.name})"
             self.parent = self.parent or self._create(name, self._tree.started, {})
@@ -71,7 +71,7 @@ class Mirror:
         self._source.changed.clear()
 
     def _find_runs(self) -> None:
-        """A request that timed out can still arrive, after it was made again. Its empty run is deleted here."""
+        """Find the runs that were written before. Delete any empty one that a repeated request left."""
         runs = tagged_runs(self.client, self.experiment, RUN_TAG, self._tree.start.run_id)
         for run in sorted(runs, key=lambda run: -len(run.data.tags)):
             tags, run_id = run.data.tags, run.info.run_id

@@ -50,7 +50,7 @@ def close_parent(
 
 
 def ranking(tree: Tree, run_id: str) -> dict[str, str]:
-    """The dashboard's search for a run's nodes."""
+    """Return the dashboard's search for a run's nodes."""
     task = tree.start.task
     return {
         "searchFilter": f"tags.`{PARENT_TAG}` = '{run_id}'",

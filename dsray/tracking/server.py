@@ -30,7 +30,7 @@ def free_port(wanted: int | None) -> int:
 
 @contextlib.contextmanager
 def serving(store_uri: str, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
-    """Its address and its process, once it answers."""
+    """Start MLflow's server, and yield its address and its process once it answers."""
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--host", _HOST, "--port", str(port), "--workers", "1"]
     store = {"MLFLOW_BACKEND_STORE_URI": store_uri}  # it may hold a password
     environment = os.environ | offline.MLFLOW | _LEAN | store

@@ -10,7 +10,7 @@ STORE = "mlflow.db"
 
 
 def tracking_uri(runs: Path) -> str:
-    """`runs` is the folder that holds the run folders."""
+    """Return the store's address. `runs` is the folder that holds the run folders."""
     return named_store() or f"sqlite:///{runs / STORE}"
 
 

@@ -19,7 +19,7 @@ _MARKUP = str.maketrans({letter: f"&#{ord(letter)};" for letter in "\\`*_[]<>&#|
 
 
 def open_store(uri: str, name: str, beside: Path) -> tuple[MlflowClient, str]:
-    """The client, and the id of the experiment `name`. Artifacts go by an SQLite file, or else into `beside`."""
+    """Return a client and the experiment's id. Artifacts go beside an SQLite file, or else into `beside`."""
     home = file.parent if (file := sqlite_file(uri)) else beside
     # Two runs that create one database at once break it.
     with contextlib.nullcontext() if is_server(uri) else locked(home):
@@ -65,7 +65,7 @@ def log(
 
 
 def points(values: Mapping[str, float], time: float, step: int = 0) -> list[Metric]:
-    """MLflow keeps one copy of equal points, so a time that comes from the journal makes a second sync harmless."""
+    """Make points with the journal's times. MLflow keeps one copy of equal points, so a second sync is harmless."""
     return [Metric(name, value, milliseconds(time), step) for name, value in values.items()]
 
 
@@ -82,5 +82,5 @@ def as_key(name: str) -> str:
 
 
 def as_markdown(text: str) -> str:
-    """Text that stays text in a run's description."""
+    """Escape a text, so that it stays text in a run's description."""
     return text.translate(_MARKUP)

@@ -17,14 +17,14 @@ _COLUMNS = ("metrics.`cost`", "metrics.`seconds`", "params.`operator`", "params.
 
 
 class Pages(NamedTuple):
-    """Each follows the dashboard's address."""
+    """A run's pages, as paths that follow the dashboard's address."""
 
     run: str
     nodes: str
 
 
 def sync(folder: RunFolder, store_uri: str, with_view: bool = False) -> Pages:
-    """`with_view` also saves a view of the run's nodes, with their scores as columns."""
+    """Bring MLflow up to date. `with_view` also saves a view of the run's nodes, with their scores as columns."""
     os.environ.update(client_environment(folder.path.parent) | {"MLFLOW_TRACKING_URI": store_uri})
     logging.disable(logging.WARNING)
     try:

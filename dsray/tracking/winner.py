@@ -73,7 +73,7 @@ def describe_model(folder: Path) -> bool:
 
 
 def log_model(client: MlflowClient, experiment: str, run_id: str, folder: Path) -> None:
-    """Once for each winner, however often the run is synced."""
+    """Log the winner's model, once, however often the run is synced."""
     digest = _digest(folder)
     for known in client.search_logged_models([experiment], f"source_run_id = '{run_id}'"):
         if known.tags.get(_DIGEST_TAG) == digest and known.status == LoggedModelStatus.READY:
@@ -107,7 +107,10 @@ def _signature(card: ModelCard) -> ModelSignature:
 
 
 def _input_type(column: Column) -> str | AnyType:
-    """MLflow refuses int64 for a double, a gap for a long, and True or a date for a string. dsray reads them all."""
+    """Return a column's type in the signature.
+
+    MLflow refuses int64 for a double, a gap for a long, and True or a date for a string. dsray reads them all.
+    """
     if column.fractional and not column.spelling.percent:
         return "double"
     words = column.kind in ("text", "image", "audio") or any(

@@ -15,7 +15,7 @@ from dsray.core.events import BranchDropped
 from dsray.core.node import Author, Node
 from dsray.core.options import SearchOptions
 from dsray.core.tree import Tree
-from dsray.tuning.studies import WORST, rebuild_study, recent, value_of
+from dsray.tuning.studies import STUDY_NAME, WORST, rebuild_study, recent, value_of
 
 _CLOSE_ENOUGH = 1.03  # a branch whose loss is within this factor of the leader's is never dropped
 _PER_DOUBLING = 0.005  # a node that costs twice as much must have a loss this much lower to rank the same
@@ -24,10 +24,10 @@ _PER_DOUBLING = 0.005  # a node that costs twice as much must have a loss this m
 class Allocator(ABC):
     @abstractmethod
     def fund(self, tree: Tree, branches: Sequence[int], seed: int) -> tuple[int, str]:
-        """One of the branches, each of which has a working node, and the reason."""
+        """Choose one of the branches, each of which has a working node, and say why."""
 
     def drop(self, tree: Tree) -> BranchDropped | None:
-        """A branch that is to get no more nodes."""
+        """Return a branch that is to get no more nodes."""
         return None
 
 
@@ -93,7 +93,7 @@ class OptunaAllocator(Allocator):
         self._author = author
 
     def fund(self, tree: Tree, branches: Sequence[int], seed: int) -> tuple[int, str]:
-        """Each past node is a trial, whose one parameter is its branch and whose value is its relative loss."""
+        """Choose by TPE. Each past node is a trial, whose parameter is its branch and whose value is its loss."""
         # A sampler with no new results would send every free worker to the same branch.
         in_flight = Counter(tree.nodes[node].branch for node in tree.pending)
         branches = [b for b in branches if in_flight[b] < max(2, math.ceil(tree.workers * 0.6))] or branches
@@ -128,12 +128,12 @@ class OptunaAllocator(Allocator):
         return values
 
     def _spent(self, node: Node, tree: Tree) -> float:
-        """Seconds and dollars in one unit: the share of the run's budget of each."""
+        """Return what a node spent, as its share of the run's seconds and dollars."""
         seconds = node.seconds / ((tree.limits.seconds or max(tree.elapsed, 1)) * tree.workers)
         return seconds + (node.cost / tree.limits.dollars if tree.limits.dollars else 0) + 1e-9
 
     def drop(self, tree: Tree) -> BranchDropped | None:
-        """Each branch is a trial, whose steps are its finished nodes and whose value is its best loss so far."""
+        """Ask the pruner. Each branch is a trial, whose steps are its nodes and whose value is its best loss so far."""
         curves = {
             branch: [value_of(node, tree) for node in tree.branch(branch) if self._counts(node)]
             for branch in tree.branches
@@ -147,20 +147,22 @@ class OptunaAllocator(Allocator):
             rivals = [min(c[:step]) for b, c in curves.items() if b != branch and b not in tree.dropped and c]
             if _is_pruned(min(curve), [rival for rival in rivals if rival < WORST], step):
                 reason = (
-                    f"Optuna's median pruner stopped branch {branch} after {step} nodes: it {_gap(min(curve))}, "
-                    "and is behind the median of the other branches at that point"
+                    f"After {step} nodes, branch {branch} {_gap(min(curve))}, and is behind most other branches "
+                    "(Optuna's median pruner)"
                 )
                 return BranchDropped(branch=branch, reason=reason)
         return None
 
     def _counts(self, node: Node) -> bool:
-        """A model's failures don't use up a branch's patience: they are there to be repaired."""
+        """Return whether a node uses up its branch's patience. A model's failures don't, as they can be repaired."""
         return node.works or (node.status == "failed" and not node.by_model)
 
 
 def _is_pruned(value: float, rivals: list[float], step: int) -> bool:
     study = optuna.create_study(
-        sampler=optuna.samplers.RandomSampler(0), pruner=optuna.pruners.MedianPruner(n_startup_trials=1)
+        study_name=STUDY_NAME,
+        sampler=optuna.samplers.RandomSampler(0),
+        pruner=optuna.pruners.MedianPruner(n_startup_trials=1),
     )
     study.add_trials(create_trial(value=rival, intermediate_values={step: rival}) for rival in rivals)
     trial = study.ask()

@@ -12,7 +12,7 @@ _ATTEMPTS = 30
 
 
 def suggest_params(parent: Node, tree: Tree, seed: int) -> dict[str, Param] | None:
-    """Values that the parent's code has not run with, or None if there seem to be none left.
+    """Return values that the parent's code has not run with, or None if there seem to be none left.
 
     The study holds the branch's nodes with the same SPACE: what suited earlier code is a good first guess.
     """
@@ -41,7 +41,7 @@ def suggest_params(parent: Node, tree: Tree, seed: int) -> dict[str, Param] | No
 
 
 def _author(node: Node, tree: Tree) -> int:
-    """The node that wrote this node's code."""
+    """Return the node that wrote this node's code."""
     return next(ancestor.id for ancestor in tree.lineage(node) if ancestor.step != "tune")
 
 

@@ -15,10 +15,10 @@ from dsray.core.tree import Tree
 
 _HISTORY = 100  # trials in a rebuilt study
 WORST = 1e6  # a failure's value. Told FAIL, a sampler learns nothing and keeps returning to what crashes.
-_STUDY_NAME = "dsray-decision"
+STUDY_NAME = "dsray-decision"
 
 # Optuna announces each new study. Setting its level would silence the user's own studies too.
-logging.getLogger(InMemoryStorage.__module__).addFilter(lambda record: _STUDY_NAME not in record.getMessage())
+logging.getLogger(InMemoryStorage.__module__).addFilter(lambda record: STUDY_NAME not in record.getMessage())
 
 
 def value_of(node: Node, tree: Tree) -> float:
@@ -30,8 +30,8 @@ def rebuild_study(
     space: Mapping[str, BaseDistribution],
     history: Iterable[tuple[Node, dict[str, Any], float]],
 ) -> optuna.Study:
-    """A trial for each node, parameters and value. Pending nodes are running trials, which the sampler steers round."""
-    study = optuna.create_study(study_name=_STUDY_NAME, direction="minimize", sampler=sampler)
+    """Make a study with a trial for each node. Pending nodes are running trials, which the sampler avoids."""
+    study = optuna.create_study(study_name=STUDY_NAME, direction="minimize", sampler=sampler)
     for node, params, loss in history:
         pending = node.status == "pending"
         state, value = (TrialState.RUNNING, None) if pending else (TrialState.COMPLETE, loss)
@@ -40,6 +40,6 @@ def rebuild_study(
 
 
 def recent(nodes: list[Node], tree: Tree) -> list[Node]:
-    """At most _HISTORY of the nodes: the latest, and the best of the earlier ones."""
+    """Return at most _HISTORY of the nodes: the latest, and the best of the earlier ones."""
     latest = math.ceil(_HISTORY * 0.8)
     return sorted(nodes[:-latest], key=tree.relative_loss)[: _HISTORY - latest] + nodes[-latest:]

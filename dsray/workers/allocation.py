@@ -1,9 +1,10 @@
-"""Which seats a pool has. It follows the cluster as machines come, go and turn out to be unfit."""
+"""Gives each machine its worker slots, as machines come, go and turn out to be unfit."""
 
 import itertools
 import math
 from collections.abc import Callable, Mapping
 
+from dsray.core.jobs import Device
 from dsray.core.options import SandboxOptions
 from dsray.workers.remote import Unfit
 from dsray.workers.shares import Machine, Share, cpu_shares, gpu_shares
@@ -11,7 +12,7 @@ from dsray.workers.slots import JobQueue, MachineSlots, PoolContext, WorkerSlot
 
 
 def plan(machines: list[Machine], options: SandboxOptions, held: Mapping[str, list[Share]]) -> dict[str, list[Share]]:
-    """The shares to add on each machine. `workers` caps each kind of worker, and `gpus` the GPUs in use."""
+    """Return the shares to add on each machine. `workers` caps each kind of worker, and `gpus` the GPUs in use."""
     kept = [share for shares in held.values() for share in shares]
     cap, cores = options.workers, sum(machine.cores for machine in machines)
     added: dict[str, list[Share]] = {}
@@ -32,7 +33,9 @@ def plan(machines: list[Machine], options: SandboxOptions, held: Mapping[str, li
 
 
 class Allocation:
-    def __init__(self, context: PoolContext, job_queues: Mapping[bool, JobQueue], warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, context: PoolContext, job_queues: Mapping[Device, JobQueue], warn: Callable[[str], None]
+    ) -> None:
         self.slots: list[WorkerSlot] = []
         self.unfit: dict[str, Unfit] = {}  # by machine, among those that are there
         self.gpu_fault: Unfit | None = None
@@ -61,7 +64,7 @@ class Allocation:
             host = self._hosts.setdefault(machine.id, MachineSlots(machine))
             for share in added[machine.id]:
                 host.slots.append(
-                    WorkerSlot(next(self._numbers), host, share, self._job_queues[share.gpus > 0], self._context)
+                    WorkerSlot(next(self._numbers), host, share, self._job_queues[share.device], self._context)
                 )
         self.slots = [slot for host in self._hosts.values() for slot in host.slots if not slot.fault]
 

@@ -6,20 +6,21 @@ a killed run keeps no machine alive, and it doesn't overwrite what others have a
 
 from typing import Any
 
+from dsray.core.jobs import Device
 from dsray.workers.cluster import Cluster
 
 
 class Demand:
-    def __init__(self, cluster: Cluster, gpu: bool) -> None:
+    def __init__(self, cluster: Cluster, device: Device) -> None:
         self._cluster, options = cluster, cluster.options
         self._shape: dict[str, float] = {"num_gpus": options.gpus_per_worker or 1, "num_cpus": 0}
-        if not gpu:
+        if device == "cpu":
             self._shape = {"num_cpus": options.threads or 1} | ({"memory": options.memory} if options.memory else {})
         self._waiting: list[Any] = []
         self._task: Any = None
 
     def ask_for(self, workers: int) -> None:
-        """Beyond those that there are."""
+        """Ask for this many workers, beyond those that there are."""
         if not (workers or self._waiting):
             return
         with self._cluster.ray() as ray:

@@ -41,7 +41,7 @@ class Lost(ConnectionError):
 
 
 class Cluster:
-    """`planned` are the machines at the start. `private` is true of a Ray that serves only this run."""
+    """A connection to Ray. `planned` holds the machines at the start. A `private` Ray serves only this run."""
 
     private = False
     planned: list[Machine]
@@ -54,7 +54,7 @@ class Cluster:
         self._changed = threading.Condition()
 
     def join(self, address: str | None) -> None:
-        """With no address, the program has called `ray.init`, and that Ray is left running."""
+        """Join a Ray. With no address, the program has called `ray.init`, and that Ray is left running."""
         if address:
             _check_port(address)
             self.import_ray()
@@ -78,7 +78,7 @@ class Cluster:
         return found if options.gpus is None else min(found, options.gpus)
 
     def import_ray(self) -> None:
-        """Ray reads some settings at import. Call this from the main thread, before `connect`."""
+        """Import Ray, which reads some settings then. Call this from the main thread, before `connect`."""
         with environment(DRIVER_SETTINGS):
             import ray  # noqa: F401
 
@@ -92,13 +92,13 @@ class Cluster:
         return [machine for machine in machines if machine.cores]
 
     def _may_grow(self) -> bool:
-        """KubeRay and Ray's launcher put machines in groups. Ray doesn't tell what those that are empty would hold."""
+        """Return whether an autoscaler may add other machines. KubeRay and Ray's launcher put machines in groups."""
         with self.ray() as ray:
             return any(_GROUP_LABEL in node["Labels"] for node in ray.nodes())
 
     @contextlib.contextmanager
     def ray(self) -> Iterator[Any]:
-        """Every call goes through here, because Ray aborts the process if it is called while it shuts down."""
+        """Yield Ray. Every call goes through here, because Ray aborts the process if it is called as it shuts down."""
         with self._changed:
             if self._closed or self.lost:
                 raise Closed
@@ -128,7 +128,7 @@ class Cluster:
 
 
 def _abandon(ray: Any) -> None:
-    """Its shutdown would wait for the head, and without one its C++ destructors crash. So the exit skips both."""
+    """Skip Ray's shutdown at exit. It would wait for the head, and without one its C++ destructors crash."""
     atexit.unregister(ray.shutdown)
     if hasattr(libc := ctypes.CDLL(None), "on_exit"):
         libc.on_exit(libc._exit, None)
@@ -140,7 +140,7 @@ def _machine(id: str, name: str, resources: Mapping[str, float]) -> Machine:
 
 
 def _check_port(address: str) -> None:
-    """Ray would keep trying for minutes."""
+    """Check that the address answers, since Ray would keep trying for minutes."""
     if address == "auto":
         return
     try:
@@ -187,7 +187,7 @@ def _init(address: str) -> None:
 
 @contextlib.contextmanager
 def _stderr_closed() -> Iterator[None]:
-    """Until it has joined, Ray's C++ logs there whatever it is told."""
+    """Discard standard error. Until it has joined, Ray's C++ logs there whatever it is told."""
     kept = os.dup(2)
     with Path(os.devnull).open("wb") as nowhere:
         os.dup2(nowhere.fileno(), 2)

@@ -53,7 +53,7 @@ class KernelHost:
         self._socket, self._nursery = start_forker(
             "dsray.sandbox.kernels.fork_server", workspace, shipped, environment, settings.fresh_interpreter
         )
-        from dsray.sandbox.kernels.session import Session  # while the nursery imports too
+        from dsray.sandbox.kernels.session import Session  # while the fork server imports too
 
         self._session_type, self._sessions = Session, dict[str, Session]()
         self._shared, self._memo_room = workspace / SHARED, _MEMO_ROOM
@@ -68,7 +68,7 @@ class KernelHost:
         write_batch(self._shared, batch)
 
     def prepare(self) -> bool:
-        """Whether its kernels are confined."""
+        """Start the fork server, and return whether its kernels are confined."""
         with contextlib.suppress(ConnectionError):
             self._socket.sendall(b".")
             if self._socket.recv(len(READY)) == READY:
@@ -114,7 +114,7 @@ class KernelHost:
         remove(self._workspace)
 
     def _share_results(self, scratch: Path) -> None:
-        """Helpers' results are copied to where other kernels can read them, and none can change them."""
+        """Copy helpers' results to where other kernels can read them, and none can change them."""
         for name in [f"{HOME}/{path.name}" for path in (scratch / HOME).glob(f"*.{MEMO}")]:
             content = kernel_files.read_piece(scratch, name, 0, LARGEST_MEMO)
             kernel_files.remove_files(scratch, [name])

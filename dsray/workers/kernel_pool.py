@@ -15,6 +15,7 @@ from typing import Any
 from dsray.core.errors import DiskFull, DsrayError
 from dsray.core.events import WorkersReady
 from dsray.core.interfaces import WorkerEvent
+from dsray.core.jobs import Device
 from dsray.sandbox import workspace
 from dsray.sandbox.confinement.landlock import check_confinement
 from dsray.sandbox.transfer import batches
@@ -44,7 +45,7 @@ class _Host:
 
 @dataclass
 class RemoteKernel:
-    """Its calls raise Lost if its machine or actor is gone."""
+    """A kernel on an actor. Its calls raise Lost if its machine or actor is gone."""
 
     worker: int
     _name: str
@@ -66,7 +67,7 @@ class RemoteKernel:
 
 
 class KernelPool:
-    """`files` gives what all kernels may read. `at_once` is how many are likely to compute at the same time."""
+    """Starts kernels. `files` gives what they may read, and `at_once` is how many are likely to compute together."""
 
     def __init__(
         self, cluster: Cluster, files: Callable[[], Mapping[str, Path | bytes]], hidden: tuple[Path, ...], at_once: int
@@ -76,15 +77,15 @@ class KernelPool:
         self._names, self._taken = itertools.count(), set[int]()
         self._listener: Callable[[WorkerEvent], None] = lambda event: None
         self._choosing, self._closed = threading.Lock(), threading.Event()
-        self._demand = Demand(cluster, gpu=False)
+        self._demand = Demand(cluster, "cpu")
         self._confined = True
         cluster.import_ray()
 
     def workers(self, gpu: bool = False) -> int:
         return self._at_once
 
-    def on_gpu(self, wanted: bool) -> bool:
-        return False
+    def device_for(self, gpu: bool) -> Device:
+        return "cpu"
 
     def listen(self, listener: Callable[[WorkerEvent], None]) -> None:
         self._listener = listener
@@ -127,7 +128,7 @@ class KernelPool:
             remote.kill()
 
     def _choose(self) -> _Host:
-        """A machine gets its first kernel only when those in use have one for each core."""
+        """Choose a kernel's machine. A new one is taken only when those in use have a kernel for each core."""
         with self._choosing:
             self._cluster.connect()
             hosts = [self._hosts.setdefault(machine.id, _Host(machine)) for machine in self._await_machines()]

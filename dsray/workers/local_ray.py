@@ -28,7 +28,7 @@ _SETTINGS = DRIVER_SETTINGS | {
 
 
 def open_cluster(options: SandboxOptions) -> Cluster:
-    """The Ray that the program has joined, or that of `address` or of `ray job submit`, or else a private one."""
+    """Return the Ray that the program has joined, that of `address` or `ray job submit`, or else a private one."""
     joined = "ray" in sys.modules and sys.modules["ray"].is_initialized()
     address = options.address or ("auto" if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else "local")
     if joined and options.address not in (None, "auto"):

@@ -13,7 +13,7 @@ from typing import Any
 from dsray.core.errors import DiskFull, DsrayError
 from dsray.core.events import Noticed, WorkersReady
 from dsray.core.interfaces import WorkerEvent
-from dsray.core.jobs import Job, JobResult
+from dsray.core.jobs import DEVICES, Device, Job, JobResult
 from dsray.core.utils.units import format_duration
 from dsray.problems.dataset import Dataset
 from dsray.sandbox import workspace
@@ -59,8 +59,8 @@ class RayPool:
         self.share = next((share for share in planned if not share.gpus), _STAND_IN)
         self._use_gpus = cluster.gpus > 0
         self._counts = self._count(planned)
-        self._job_queues = {False: JobQueue(), True: JobQueue()}
-        self._tickets: dict[Job, QueuedJob] = {}
+        self._job_queues = {device: JobQueue() for device in DEVICES}
+        self._queued: dict[Job, QueuedJob] = {}
         self._arrival = itertools.count()
         self._telling = threading.RLock()
         self._unheard: list[WorkerEvent] = []
@@ -70,8 +70,8 @@ class RayPool:
         self._error: Exception | None = None
         self._closed = threading.Event()
         self._silence = 0.0
-        self._demands = {} if cluster.private else {gpu: Demand(cluster, gpu) for gpu in (False, True)}
-        self._starved = {False: 0.0, True: 0.0}
+        self._demands = {} if cluster.private else {device: Demand(cluster, device) for device in DEVICES}
+        self._starved = dict.fromkeys(DEVICES, 0.0)
         context = PoolContext(
             cluster=cluster,
             settings=_settings(cluster, hidden),
@@ -86,11 +86,11 @@ class RayPool:
         self._spawn(self._poll)
 
     def workers(self, gpu: bool = False) -> int:
-        """How many could take a job that asks for a GPU, or one that doesn't."""
-        return max(1, self._counts[self.on_gpu(gpu)])
+        """Count the workers for a job that asks for a GPU, or for one that doesn't."""
+        return max(1, self._counts[self.device_for(gpu)])
 
-    def on_gpu(self, wanted: bool) -> bool:
-        return wanted and self._use_gpus
+    def device_for(self, gpu: bool) -> Device:
+        return "gpu" if gpu and self._use_gpus else "cpu"
 
     def listen(self, listener: Callable[[WorkerEvent], None]) -> None:
         with self._telling:
@@ -99,15 +99,15 @@ class RayPool:
                 listener(event)
 
     def submit(self, job: Job, priority: int) -> Future[JobResult]:
-        queued = self._tickets[job] = QueuedJob(priority, next(self._arrival), job)
+        queued = self._queued[job] = QueuedJob(priority, next(self._arrival), job)
         if self._error:
             raise self._error
-        queued.future.add_done_callback(lambda _: self._tickets.pop(job, None))
+        queued.future.add_done_callback(lambda _: self._queued.pop(job, None))
         self._enqueue(queued)
         return queued.future
 
     def cancel(self, job: Job) -> None:
-        if queued := self._tickets.get(job):
+        if queued := self._queued.get(job):
             queued.future.cancel()
             for slot in self._allocation.slots:
                 slot.cancel(job)
@@ -127,10 +127,10 @@ class RayPool:
             demand.ask_for(0)
 
     def _enqueue(self, queued: QueuedJob) -> None:
-        self._job_queues[self.on_gpu(queued.job.needs.gpu)].put(queued)
+        self._job_queues[self.device_for(queued.job.needs.gpu)].put(queued)
 
     def _poll(self) -> None:
-        """All that asks the head is here, so that its silence holds up nothing else."""
+        """Follow the cluster's machines. Only this thread asks the head, so its silence holds up nothing else."""
         from ray.exceptions import RayError
 
         self._cluster.connect()
@@ -140,19 +140,20 @@ class RayPool:
             with contextlib.suppress(ConnectionError, RayError):
                 self._allocation.follow(self._cluster.machines())
                 self._silence = 0.0
-                for gpu, demand in self._demands.items():
-                    demand.ask_for(self._workers_lacking(gpu))
+                for device, demand in self._demands.items():
+                    demand.ask_for(self._workers_lacking(device))
 
-    def _workers_lacking(self, gpu: bool) -> int:
-        """None while one is about to start, because the demand would take its place on the machine."""
+    def _workers_lacking(self, device: Device) -> int:
+        """Count the workers to ask for. It is 0 while one is about to start, as the request would take its place."""
         if any(
-            slot.is_unplaced and not slot.is_blocked for slot in self._allocation.slots if bool(slot.share.gpus) == gpu
+            slot.is_unplaced and not slot.is_blocked for slot in self._allocation.slots if slot.share.device == device
         ):
             return 0
-        return max(0, min((self._options.workers or _MOST_ASKED) - self._counts[gpu], self._job_queues[gpu].qsize()))
+        room = (self._options.workers or _MOST_ASKED) - self._counts[device]
+        return max(0, min(room, self._job_queues[device].qsize()))
 
     def _watch(self) -> None:
-        """Time is counted in ticks, which stand still while the driver is suspended."""
+        """Watch for a silent head or a lack of machines. Time is counted in ticks, which stop while suspended."""
         while not self._closed.wait(_TICK):
             self._silence += _TICK
             if self._silence > _HEAD_SILENCE:
@@ -167,8 +168,9 @@ class RayPool:
         if allocation.unfit and not allocation.slots:
             fault = next(iter(allocation.unfit.values()))
             raise (DiskFull if fault.full else DsrayError)(str(fault))
-        for gpu, job_queue in self._job_queues.items():
-            waited = self._starved[gpu] = 0.0 if self._counts[gpu] or job_queue.empty() else self._starved[gpu] + _TICK
+        for device, job_queue in self._job_queues.items():
+            is_served, gpu = self._counts[device] or job_queue.empty(), device == "gpu"
+            waited = self._starved[device] = 0.0 if is_served else self._starved[device] + _TICK
             kind, hopeless = "a GPU" if gpu else "free cores", gpu and waited and allocation.gpu_fault
             if waited == _QUIET_WAIT:
                 wait_for = format_duration(options.machine_wait)
@@ -182,8 +184,8 @@ class RayPool:
             self._tell(Noticed(message="There is no GPU to use, so jobs that would use one run on CPUs."))
         with contextlib.suppress(queue.Empty):
             while not self._use_gpus:
-                self._enqueue(self._job_queues[True].get_nowait())
-        self._use_gpus |= self._counts[True] > 0
+                self._enqueue(self._job_queues["gpu"].get_nowait())
+        self._use_gpus |= self._counts["gpu"] > 0
 
     def _on_ready(self, confined: bool) -> None:
         check_confinement(self._options.require_confinement, confined)
@@ -200,7 +202,7 @@ class RayPool:
                 workers=sum(self._counts.values()),
                 threads=self.share.threads,
                 confined=self._confined,
-                gpu_workers=self._counts[True],
+                gpu_workers=self._counts["gpu"],
                 machines=self._allocation.machines,
             )
             if event != self._announced:
@@ -210,8 +212,8 @@ class RayPool:
                 self.ready.set_result(event)
 
     @staticmethod
-    def _count(shares: list[Share]) -> dict[bool, int]:
-        return {gpu: sum((share.gpus > 0) == gpu for share in shares) for gpu in (False, True)}
+    def _count(shares: list[Share]) -> dict[Device, int]:
+        return {device: sum(share.device == device for share in shares) for device in DEVICES}
 
     def _tell(self, event: WorkerEvent) -> None:
         with self._telling:
@@ -234,14 +236,14 @@ class RayPool:
             return
         self._error = error
         self._tell(error)
-        futures: list[Future[Any]] = [self.ready, *(queued.future for queued in list(self._tickets.values()))]
+        futures: list[Future[Any]] = [self.ready, *(queued.future for queued in list(self._queued.values()))]
         for future in futures:
             with contextlib.suppress(InvalidStateError):
                 future.set_exception(error)
 
 
 def _settings(cluster: Cluster, hidden: tuple[Path, ...]) -> WorkerSettings:
-    """Each seat fills in its own share."""
+    """Return the settings that all workers share. Each slot fills in its own share of the machine."""
     options = cluster.options
     return WorkerSettings(
         workspace=workspace.new_name(),

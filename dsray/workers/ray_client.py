@@ -11,7 +11,7 @@ _STARTS = 3
 
 
 def join(init: Callable[[], None]) -> None:
-    """The head forks a server for each client, and a race in gRPC now and then kills it as it starts."""
+    """Join, with retries. The head forks a server for each client, and a race in gRPC now and then kills it."""
     _quieten()
     for _ in range(_STARTS - 1):
         with contextlib.suppress(ConnectionAbortedError):
@@ -20,14 +20,14 @@ def join(init: Callable[[], None]) -> None:
 
 
 def is_link_fault(error: BaseException | None) -> bool:
-    """While the client reconnects, gRPC raises ValueError for the channel that it has closed."""
+    """Return whether an error means a lost link. While the client reconnects, gRPC raises ValueError."""
     grpc = sys.modules.get("grpc")
     closed = isinstance(error, ValueError) and "Cannot invoke RPC" in str(error)
     return closed or (grpc is not None and isinstance(error, grpc.RpcError))
 
 
 def _quieten() -> None:
-    """Its threads would report a lost link among the run's lines, and the run does that itself."""
+    """Keep the client's threads from reporting a lost link, which the run does itself."""
     hide_client_warnings()
     report = threading.excepthook
 

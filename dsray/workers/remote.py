@@ -22,7 +22,7 @@ _MOST_MISSED_PINGS = 25  # Ray itself takes a minute to notice a cut link
 
 
 class Unfit(Exception):
-    """Its machine can't do the work. The message follows "because"."""
+    """A machine can't do the work. The message follows "because"."""
 
     def __init__(self, message: str, full: bool = False) -> None:
         super().__init__(message)
@@ -47,7 +47,7 @@ class Remote:
             self._actor = ray.remote(max_concurrency=threads, **resources, **place)(actor.Actor).remote()
 
     def start(self, guest: str, libraries: Mapping[str, str], *arguments: object) -> None:
-        """Waits for as long as others hold the machine's resources."""
+        """Start the actor's work. It waits for as long as others hold the machine's resources."""
         self._wait(self._send("ping"))
         self.placed = True
         checked, code = ({}, b"") if self._cluster.private else (dict(libraries), _own_code())
@@ -75,7 +75,7 @@ class Remote:
         return answer
 
     def _wait(self, answer: Future[Any]) -> Any:
-        """Silence is counted in waits and not by the clock, so a driver that was suspended blames nobody."""
+        """Wait for a call. Silence is counted in waits and not by the clock, as the driver may have been suspended."""
         ping, missed = None, 0
         while not wait([answer], _PING_EVERY).done:
             if self._abandoned.is_set() or missed >= _MOST_MISSED_PINGS:
@@ -89,7 +89,7 @@ class Remote:
 
 
 def libraries_needed(same_version: Iterable[str], any_version: Iterable[str]) -> dict[str, str]:
-    """As `Remote.start` takes them."""
+    """Return the libraries' versions, as `Remote.start` takes them."""
     return dict.fromkeys(any_version, "") | {name: metadata.version(name) for name in same_version}
 
 

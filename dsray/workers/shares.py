@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from dsray.core.jobs import Device
 from dsray.core.options import SandboxOptions
 
 _MOST_WORKERS = 16  # on one machine. Past this, more threads for each job serve a search better than more jobs.
@@ -19,7 +20,7 @@ _MEMORY_FOR_JOBS = 0.8
 
 @dataclass(frozen=True)
 class Machine:
-    """`memory` is what jobs may use of it."""
+    """A machine of the cluster. `memory` is what jobs may use of it."""
 
     id: str
     name: str
@@ -36,6 +37,10 @@ class Share:
     memory: int
     gpus: float = 0.0
 
+    @property
+    def device(self) -> Device:
+        return "gpu" if self.gpus else "cpu"
+
 
 def this_machine(options: SandboxOptions) -> Machine:
     gpus = 0 if options.gpus_per_worker == 0 else local_gpus() if options.gpus is None else options.gpus
@@ -43,7 +48,7 @@ def this_machine(options: SandboxOptions) -> Machine:
 
 
 def cpu_shares(machine: Machine, options: SandboxOptions, wanted: int | None, crowd: bool = False) -> list[Share]:
-    """With `crowd`, there are as many as are wanted, and at least one, even if they don't fit."""
+    """Divide a machine among CPU workers. With `crowd`, there are as many as are wanted, even if they don't fit."""
     by_cores, by_memory = machine.cores // (options.threads or 1), machine.memory // (options.memory or _LEAST_MEMORY)
     if crowd:
         workers = wanted or max(1, min(by_cores, by_memory, _MOST_WORKERS))
@@ -65,7 +70,7 @@ def gpu_shares(machine: Machine, options: SandboxOptions) -> list[Share]:
 
 
 def why_unfit(machines: list[Machine], options: SandboxOptions) -> str | None:
-    """If none of these can ever hold a worker that the options ask for."""
+    """Return why none of these machines can hold a worker that the options ask for, if so."""
     if not any(cpu_shares(machine, options, 1, crowd=not machine.id) for machine in machines):
         asked = f"{options.threads or 1} cores" + (f" and {options.memory / 1e9:.3g} GB" if options.memory else "")
         largest = max(machines, key=lambda machine: (machine.cores, machine.memory))

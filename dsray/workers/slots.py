@@ -1,4 +1,4 @@
-"""A seat is a place for one worker on one machine. Its thread keeps an actor there, and feeds it jobs."""
+"""A slot is a place for one worker on one machine. Its thread keeps an actor there, and feeds it jobs."""
 
 import contextlib
 import queue
@@ -41,7 +41,7 @@ JobQueue = queue.PriorityQueue[QueuedJob]
 
 @dataclass(frozen=True)
 class PoolContext:
-    """What all of a pool's seats have in common."""
+    """What all of a pool's slots have in common."""
 
     cluster: Cluster
     settings: WorkerSettings
@@ -61,7 +61,7 @@ class MachineSlots:
     copying: threading.Lock = field(default_factory=threading.Lock)
 
     def has_cores_for(self, slot: "WorkerSlot") -> bool:
-        """CPU workers make way for the threads that feed the GPUs, but one always runs."""
+        """Return whether a slot may take a job. CPU workers make way for those that feed GPUs, but one always runs."""
         busy, on_cpus = [s for s in self.slots if s.queued], [s for s in self.slots if not s.share.gpus]
         if slot.share.gpus or all(other.share.gpus for other in busy):
             return True
@@ -90,7 +90,7 @@ class WorkerSlot:
 
     @property
     def is_blocked(self) -> bool:
-        """Others hold its resources, or its machine doesn't answer."""
+        """Whether others hold its resources, or its machine doesn't answer."""
         return self.state == "starting" and self.is_unplaced and time.monotonic() - self._since > _BLOCKED_AFTER
 
     def cancel(self, job: Job) -> None:
@@ -148,7 +148,7 @@ class WorkerSlot:
         return remote
 
     def _work(self, remote: Remote) -> None:
-        """Returns once it has long been idle."""
+        """Run jobs, until it has long been idle."""
         self._due, idle_since = True, time.monotonic()
         while not self.gone.wait(0 if (free := self._host.has_cores_for(self)) else 0.05):
             with contextlib.suppress(queue.Empty):

@@ -57,7 +57,7 @@ class Worker:
         write_batch(self._workspace, batch)
 
     def prepare(self) -> bool:
-        """Whether its jobs are confined."""
+        """Start the warm process, and return whether its jobs are confined."""
         self._supervisor.await_ready()
         if self._settings.gpus and gpus.devices():
             self._probe_gpu()
@@ -103,7 +103,7 @@ class Worker:
             raise DsrayError(f"CUDA doesn't start in a job ({failure[1].strip().splitlines()[-1]}). {advice}")
 
     def _embed(self, job: FitJob, weights: list[Path], vectors: Path) -> JobResult | None:
-        """One worker of the machine does it, and the others wait."""
+        """Run `embed`, unless its output is there. One worker of the machine does it, and the others wait."""
         while not self._is_unwanted(job):
             with contextlib.suppress(BlockingIOError), locked(vectors.parent, wait=False):
                 vectors.parent.touch()

@@ -92,8 +92,8 @@ def analysis(path):
     run = Written(path, scored=False, metric="", folds=1, verified=False)
     node = run.begin("mean age", step="attempt", plan="It is 41.")
     tool_call = {"id": "1", "type": "function", "function": {"name": "python", "arguments": "{}"}}
-    talk = [{"role": "assistant", "content": None, "tool_calls": [tool_call]}, {"role": "tool", "content": "41.5"}]
-    run.call(node, 0.01, talk)
+    converse = [{"role": "assistant", "content": None, "tool_calls": [tool_call]}, {"role": "tool", "content": "41.5"}]
+    run.call(node, 0.01, converse)
     run.record(events.Acted(node=node, agent="analyst", action="python", summary="ages.mean()", seconds=1, worker=0))
     run.record(events.Acted(node=node, agent="analyst", action="answer", summary="41", failed=True))
     run.record(events.NodeFinished(node=node, status="partial", verdict="out of steps"))

@@ -47,7 +47,9 @@ def servers():
 def ask(options, *names):
     with contextlib.closing(Model(options, None, names)) as model:
         for name in ("code", *names):
-            model.talk(CallSettings(name, retries=0), "test", lambda _: [{"role": "user", "content": "Hello"}], Notes())
+            model.converse(
+                CallSettings(name, retries=0), "test", lambda _: [{"role": "user", "content": "Hello"}], Notes()
+            )
 
 
 def resolve(*names, **options):

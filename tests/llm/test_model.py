@@ -69,23 +69,27 @@ def line():
 
 
 def test_each_role_has_its_model_and_options_reach_the_server(line):
-    talk = line(lambda ask: ask.body["model"], plan_model="planner", review_model="openai/org/critic", temperature=0.2)
-    assert [talk.ask(role) for role in ("code", "plan", "review")] == ["scripted", "planner", "org/critic"]
-    assert {(ask.key, ask.body["temperature"], ask.body["max_tokens"]) for ask in talk.asks} == {(KEY, 0.2, 4096)}
+    converse = line(
+        lambda ask: ask.body["model"], plan_model="planner", review_model="openai/org/critic", temperature=0.2
+    )
+    assert [converse.ask(role) for role in ("code", "plan", "review")] == ["scripted", "planner", "org/critic"]
+    assert {(ask.key, ask.body["temperature"], ask.body["max_tokens"]) for ask in converse.asks} == {(KEY, 0.2, 4096)}
     assert line(lambda ask: ask.body["model"], code_model="coder").ask() == "coder"
 
 
 @pytest.mark.parametrize("name", ["deepseek/deepseek-chat", "hosted_vllm/qwen", "gpt-4o"])
 def test_providers_that_speak_openais_protocol(line, name):
-    talk = line(Answer("busy", 503), "fine", model=name)
-    assert talk.ask() == "fine" and len(talk.asks) == 2
+    converse = line(Answer("busy", 503), "fine", model=name)
+    assert converse.ask() == "fine" and len(converse.asks) == 2
 
 
 def test_anthropic_is_told_to_cache_the_stable_part():
     with ScriptedModel(lambda ask: "fine") as server:
-        talk = Line(server, 1.0, {"model": "anthropic/claude-sonnet-4-5", "api_base": server.url.removesuffix("/v1")})
-        assert talk.ask() == "fine"
-    assert "cache_control" in server.asks[0].system and server.asks[0].key == KEY and talk.calls[0].cost > 0
+        converse = Line(
+            server, 1.0, {"model": "anthropic/claude-sonnet-4-5", "api_base": server.url.removesuffix("/v1")}
+        )
+        assert converse.ask() == "fine"
+    assert "cache_control" in server.asks[0].system and server.asks[0].key == KEY and converse.calls[0].cost > 0
 
 
 def test_calls_at_once_are_bounded(line):
@@ -99,8 +103,8 @@ def test_calls_at_once_are_bounded(line):
         inside.pop()
         return "fine"
 
-    talk = line(script, parallel_calls=3)
-    assert list(ThreadPoolExecutor(9).map(lambda _: talk.ask(), range(9))) == ["fine"] * 9
+    converse = line(script, parallel_calls=3)
+    assert list(ThreadPoolExecutor(9).map(lambda _: converse.ask(), range(9))) == ["fine"] * 9
     assert max(most) == 3
 
 
@@ -109,29 +113,29 @@ def test_calls_at_once_are_bounded(line):
     [Answer("def fit(", finish="length"), Answer(None, finish="length"), Answer(replace={"choices": []}), Answer(" ")],
 )
 def test_a_cut_or_empty_reply_is_asked_again_with_more_room(line, first):
-    talk = line(first, "whole", max_tokens=100, **PRICED)
-    assert talk.ask() == "whole"
-    assert [ask.body["max_tokens"] for ask in talk.asks] == [100, 200]
-    assert [call.usable for call in talk.calls] == [False, True] and all(call.cost for call in talk.calls)
+    converse = line(first, "whole", max_tokens=100, **PRICED)
+    assert converse.ask() == "whole"
+    assert [ask.body["max_tokens"] for ask in converse.asks] == [100, 200]
+    assert [call.usable for call in converse.calls] == [False, True] and all(call.cost for call in converse.calls)
 
 
 def test_a_reply_that_is_always_cut_is_never_used(line):
-    talk = line(Answer("half", finish="length"))
+    converse = line(Answer("half", finish="length"))
     with pytest.raises(NoReply, match="cut"):
-        talk.ask()
-    assert len(talk.asks) == 3
+        converse.ask()
+    assert len(converse.asks) == 3
 
 
 def test_no_tools_are_needed_and_an_unasked_tool_call_is_read(line):
     call = {"id": "1", "type": "function", "function": {"name": "answer", "arguments": '{"plan": "a"}'}}
     message = {"role": "assistant", "content": None, "tool_calls": [call]}
-    talk = line(Answer(replace={"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}]}))
-    assert talk.ask() == '{"plan": "a"}' and "tools" not in talk.asks[0].body
+    converse = line(Answer(replace={"choices": [{"index": 0, "message": message, "finish_reason": "tool_calls"}]}))
+    assert converse.ask() == '{"plan": "a"}' and "tools" not in converse.asks[0].body
 
 
 def test_retry_after_is_obeyed(line):
-    talk = line(Answer("slow down", 429, headers={"Retry-After": "1.5"}), "fine")
-    assert talk.ask() == "fine" and talk.asks[1].time - talk.asks[0].time >= 1.5
+    converse = line(Answer("slow down", 429, headers={"Retry-After": "1.5"}), "fine")
+    assert converse.ask() == "fine" and converse.asks[1].time - converse.asks[0].time >= 1.5
 
 
 @pytest.mark.parametrize(
@@ -139,15 +143,15 @@ def test_retry_after_is_obeyed(line):
     [Answer("oops", 500), Answer("down", 503), *(Answer(fault=kind) for kind in ("drop", "trickle", "garbage"))],
 )
 def test_a_passing_fault_is_retried_in_one_place(line, fault):
-    talk = line(fault, fault, "fine", call_timeout=2 if fault.fault == "trickle" else 60)
-    assert talk.ask() == "fine" and len(talk.asks) == len(talk.calls) == 3
+    converse = line(fault, fault, "fine", call_timeout=2 if fault.fault == "trickle" else 60)
+    assert converse.ask() == "fine" and len(converse.asks) == len(converse.calls) == 3
 
 
 def test_other_calls_go_on_while_one_trickles(line):
-    talk = line(lambda ask: Answer(fault="trickle") if len(ask.user) > 100 else "fine")
-    stuck = ThreadPoolExecutor().submit(talk.ask)
-    assert [talk.ask(size=10) for _ in range(3)] == ["fine"] * 3 and not stuck.done()
-    talk.model.close()
+    converse = line(lambda ask: Answer(fault="trickle") if len(ask.user) > 100 else "fine")
+    stuck = ThreadPoolExecutor().submit(converse.ask)
+    assert [converse.ask(size=10) for _ in range(3)] == ["fine"] * 3 and not stuck.done()
+    converse.model.close()
     with pytest.raises(ModelUnavailable):
         stuck.result(30)
 
@@ -169,11 +173,11 @@ def test_retries_end_at_their_deadline(line):
     ],
 )
 def test_a_lasting_fault_is_named_at_once_without_the_key(line, answer, advice):
-    talk = line(answer)
+    converse = line(answer)
     for _ in range(2):
         with pytest.raises(ModelUnavailable, match=advice) as raised:
-            talk.ask()
-    assert len(talk.asks) == 1 and KEY not in str(raised.value) + "".join(talk.notes.texts)
+            converse.ask()
+    assert len(converse.asks) == 1 and KEY not in str(raised.value) + "".join(converse.notes.texts)
 
 
 def test_a_server_that_is_not_there(line):
@@ -192,10 +196,10 @@ def test_a_server_that_is_not_there(line):
     ],
 )
 def test_an_overflow_shrinks_the_prompt_for_good(line, wording):
-    talk = line(lambda ask: Answer(wording, 400) if ask.tokens + ask.body["max_tokens"] > 8000 else "fine")
-    assert talk.ask(size=80_000) == "fine"
-    before = len(talk.asks)
-    assert talk.ask(size=80_000) == "fine" and len(talk.asks) == before + 1
+    converse = line(lambda ask: Answer(wording, 400) if ask.tokens + ask.body["max_tokens"] > 8000 else "fine")
+    assert converse.ask(size=80_000) == "fine"
+    before = len(converse.asks)
+    assert converse.ask(size=80_000) == "fine" and len(converse.asks) == before + 1
 
 
 @pytest.mark.parametrize(
@@ -206,44 +210,44 @@ def test_an_overflow_shrinks_the_prompt_for_good(line, wording):
     ],
 )
 def test_a_rejected_argument_is_dropped_for_good(line, argument, wording):
-    talk = line(lambda ask: Answer(wording, 400) if argument in ask.body else "fine")
-    assert [talk.ask(), talk.ask()] == ["fine"] * 2 and len(talk.asks) == 3
+    converse = line(lambda ask: Answer(wording, 400) if argument in ask.body else "fine")
+    assert [converse.ask(), converse.ask()] == ["fine"] * 2 and len(converse.asks) == 3
 
 
 def test_an_unknown_price_is_not_free(line):
-    talk = line("fine")
-    talk.ask()
-    assert talk.calls[0].cost is None and talk.model.unpriced == ["openai/scripted"]
+    converse = line("fine")
+    converse.ask()
+    assert converse.calls[0].cost is None and converse.model.unpriced == ["openai/scripted"]
     with pytest.raises(DsrayError, match=r"price of openai/scripted is unknown.*input_price"):
         line("fine", dollars=1)
 
 
 def test_listed_and_stated_prices(line):
     for options in ({"model": "gpt-4o"}, PRICED, {"prices": {"openai/scripted": (2000, 0)}}):
-        (talk := line("fine" * 10, **options)).ask()
-        (call,) = talk.calls
+        (converse := line("fine" * 10, **options)).ask()
+        (call,) = converse.calls
         rates = {"model": (2.5e-6, 1e-5), "input_price": (1e-3, 1e-3), "prices": (2e-3, 0)}[next(iter(options))]
         assert call.cost == pytest.approx(call.input_tokens * rates[0] + 10 * rates[1])
 
 
 def test_a_reply_without_usage_has_an_unknown_cost_and_is_still_charged(line):
-    (talk := line(Answer("fine", replace={"usage": None}), **PRICED)).ask()
-    assert talk.calls[0].cost is None and talk.calls[0].charged > 0
+    (converse := line(Answer("fine", replace={"usage": None}), **PRICED)).ask()
+    assert converse.calls[0].cost is None and converse.calls[0].charged > 0
 
 
 @pytest.mark.parametrize("answer", [Answer("x" * 400), Answer(fault="drop"), Answer("half", finish="length")])
 def test_calls_in_flight_and_failed_ones_cannot_pass_the_budget(line, answer):
-    talk = line(lambda ask: time.sleep(0.1) or answer, dollars=1.0, max_tokens=100, **PRICED)
+    converse = line(lambda ask: time.sleep(0.1) or answer, dollars=1.0, max_tokens=100, **PRICED)
 
     def spend():
         with pytest.raises(ModelUnavailable, match="--max-cost"):
             while True:
                 with contextlib.suppress(NoReply):
-                    talk.ask()
+                    converse.ask()
 
     for spender in [ThreadPoolExecutor().submit(spend) for _ in range(12)]:
         spender.result(60)
-    assert 0.5 < sum(call.charged for call in talk.calls) <= 1 and len(talk.asks) == len(talk.calls)
+    assert 0.5 < sum(call.charged for call in converse.calls) <= 1 and len(converse.asks) == len(converse.calls)
 
 
 def test_a_name_that_litellm_cannot_place():

@@ -19,7 +19,7 @@ _MEDIA = re.compile(r"\.(png|jpe?g|gif|webp|bmp|tiff?|dcm|wav|flac|ogg|mp3|mp4)"
 
 
 def describe_files(root: Path, most_characters: int) -> str:
-    """Paths start from `root`. With less room each file gets less detail, and then only a name or a count."""
+    """Describe the files under `root`. With less room each gets less detail, and then only a name or a count."""
     folder = Folder(root)
     entries = list(folder.walk())
     groups = _groups(entry for entry in entries if entry.kind != "folder")
@@ -29,7 +29,7 @@ def describe_files(root: Path, most_characters: int) -> str:
             break
         versions = outline(folder, first.path, seconds) if first.kind == "file" else ("",)
         outlines.append(tuple(f"{_title(first, alike)}: {version}".removesuffix(": ") for version in versions))
-    closing = f"Only the first {MOST_ENTRIES:,} entries were counted. " * (len(entries) >= MOST_ENTRIES)
+    closing = f"Only the first {MOST_ENTRIES:,} entries were counted. " if len(entries) >= MOST_ENTRIES else ""
     if others := [entry for group in groups[len(outlines) :] for entry in group]:
         closing += f"{len(others):,} more files: " + ", ".join(str(entry.path) for entry in others[:500])
     closing = clip(closing, most_characters // 5)
@@ -38,7 +38,7 @@ def describe_files(root: Path, most_characters: int) -> str:
 
 
 def _groups(entries: Iterable[FolderEntry]) -> list[list[FolderEntry]]:
-    """A folder's pictures, or many files whose names differ only in digits, are shown by the first of them."""
+    """Group a folder's images, and files whose names differ only in digits, so that one can stand for the rest."""
     series: dict[tuple[object, str], list[FolderEntry]] = {}
     for entry in entries:
         name = entry.path.suffix if _MEDIA.fullmatch(entry.path.suffix) else re.sub(r"\d+", "0", entry.path.name)
@@ -58,7 +58,7 @@ def _title(first: FolderEntry, alike: list[FolderEntry]) -> str:
 
 
 def _fitted(outlines: list[Outline], room: int) -> list[str]:
-    """The briefest versions share the room evenly. What is left buys detail, the cheapest first."""
+    """Choose each outline's length. All get their briefest, and the room that is left buys detail."""
     chosen = [""] * len(outlines)
     by_length = sorted(range(len(outlines)), key=lambda place: len(outlines[place][-1]))
     for done, place in enumerate(by_length):

@@ -136,30 +136,30 @@ def _json(text: str, whole: bool) -> Outline:
 
 
 def _shape(values: list[Any], depth: int) -> str:
-    """The types of values that stand in the same place. A key with ? is in only some of the objects."""
+    """Describe the types of JSON values in the same place. A key with ? is in only some of the objects."""
     lists = [value for value in values if isinstance(value, list)]
     objects = [value for value in values if isinstance(value, dict)]
     kinds = sorted({"null" if value is None else type(value).__name__ for value in values} - {"list", "dict"})
     if lists:
         items = list(islice((item for found in lists for item in found), 2000))
-        count = f"{len(lists[0]):,} " * (len(values) == 1)
+        count = f"{len(lists[0]):,} " if len(values) == 1 else ""
         kinds.append(f"list of {count}{_shape(items, depth - 1)}" if items and depth else "list")
     if objects and depth:
         by_key: dict[str, list[Any]] = {}
         for key, value in islice((pair for found in objects for pair in found.items()), 200_000):
             by_key.setdefault(key, []).append(value)
         shown = [
-            f"{key[:60]!r}{'?' * (len(found) < len(objects))}: {_shape(found, depth - 1)}"
+            f"{key[:60]!r}{'?' if len(found) < len(objects) else ''}: {_shape(found, depth - 1)}"
             for key, found in islice(by_key.items(), _MOST_PARTS if len(by_key) < 100 else 3)
         ]
-        kinds.append("{" + ", ".join(shown + [f"... {len(by_key):,} keys"] * (len(by_key) > len(shown))) + "}")
+        kinds.append("{" + ", ".join(shown + ([f"... {len(by_key):,} keys"] if len(by_key) > len(shown) else [])) + "}")
     elif objects:
         kinds.append("object")
     return " or ".join(kinds)
 
 
 def _sheets(folder: Folder, path: PurePosixPath) -> tuple[dict[str, tuple[int, list[list[Any]]]], int]:
-    """Each sheet's height and first rows, with cells as pandas gives them, and the number of sheets."""
+    """Return each sheet's height and first rows, with cells as pandas gives them, and the number of sheets."""
     import python_calamine
 
     def plain(cell: object) -> object:
@@ -195,11 +195,11 @@ def _database_table(database: sqlite3.Connection, kind: str, name: str) -> Outli
     with contextlib.suppress(sqlite3.Error):
         columns = database.execute("SELECT name, type, pk FROM pragma_table_info(?)", [name]).fetchall()
         keys = database.execute('SELECT "from", "table", "to" FROM pragma_foreign_key_list(?)', [name])
-        links = {own: f" -> {table}" + f".{column}" * bool(column) for own, table, column in keys}
+        links = {own: f" -> {table}" + (f".{column}" if column else "") for own, table, column in keys}
         quoted = '"' + name.replace('"', '""') + '"'
         first = database.execute(f"SELECT * FROM {quoted} LIMIT 1").fetchone()
         count = f", {database.execute(f'SELECT count(*) FROM {quoted} WHERE 1').fetchone()[0]:,} rows"
     head = f"{kind} {name!r}{count}: "
-    typed = ", ".join(f"{own} {held}{' key' * bool(key)}{links.get(own, '')}" for own, held, key in columns)
-    example = f"\n    first row: {clip(repr(first), 200)}" * bool(first)
+    typed = ", ".join(f"{own} {held}{' key' if key else ''}{links.get(own, '')}" for own, held, key in columns)
+    example = f"\n    first row: {clip(repr(first), 200)}" if first else ""
     return head + typed + example, head + typed, head + ", ".join(column[0] for column in columns)

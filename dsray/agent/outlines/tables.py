@@ -24,7 +24,7 @@ _MOST_COLUMNS = 60  # that are described. The others are only named.
 
 
 def delimited(path: PurePosixPath, content: bytes, share: float | None, surely: bool) -> Outline:
-    """`content` is the file's start, and `share` its part of the whole. Prose gives nothing, unless `surely`."""
+    """Describe a text table from its start, which is `share` of the file. Prose gives nothing, unless `surely`."""
     text, encoding = webencodings.decode(content, "utf-8")
     text = text if share == 1 else text[: max(text.rfind("\n"), text.rfind("\r")) + 1] or text
     lines = list(islice(io.StringIO(text, newline=""), ROWS_TO_INSPECT))
@@ -48,12 +48,12 @@ def delimited(path: PurePosixPath, content: bytes, share: float | None, surely: 
     if encoding.name != "utf-8":
         how["encoding"] = "utf-16"
     size = f"{len(frame):,}" if share == 1 else f"about {float(f'{count / share:.2g}'):,.0f}" if share else "many"
-    remark = " It is not UTF-8, so add its encoding, such as encoding='cp1252'." * ("\ufffd" in text)
+    remark = " It is not UTF-8, so add its encoding, such as encoding='cp1252'." if "\ufffd" in text else ""
     return _table(frame, size, share == 1, _call("read_csv", path, how) + remark)
 
 
 def _number_marks(cells: pd.DataFrame) -> dict[str, Any]:
-    """The comma is the decimal mark only where a value such as 1,5 shows it, and none such as 1.5 denies it."""
+    """Find the decimal and thousands marks. A decimal comma needs a value such as 1,5, and none such as 1.5."""
     columns = {name: column.dropna().str.strip() for name, column in cells.iloc[:, :_MOST_COLUMNS].items()}
     numbers = {name for name, column in columns.items() if column.str.fullmatch(_COMMA_NUMBER).all()}
     if not any(columns[name].str.contains(r",(?:\d\d?|\d{4,})$|^-?0,|\..*,").any() for name in numbers):
@@ -117,7 +117,7 @@ def _table(frame: pd.DataFrame, rows: str, whole: bool, call: str) -> Outline:
         head += " Its last row is a total."
     names, shown = [clip(repr(name), 80) for name in frame.columns[:1000]], filled.iloc[:, :_MOST_COLUMNS]
     facts = [_column(cells) for _, cells in shown.items()]
-    others = [f"and {', '.join(names[len(facts) :])}"] * (len(names) > len(facts))
+    others = [f"and {', '.join(names[len(facts) :])}"] if len(names) > len(facts) else []
     sampled = "" if whole else f" The figures below are of its first {len(frame):,} rows only."
     full = [f"{name}: {kind}, {more}" for name, (kind, more) in zip(names, facts, strict=False)]
     typed = [f"{name} {kind}" for name, (kind, _) in zip(names, facts, strict=False)]
@@ -129,21 +129,21 @@ def _table(frame: pd.DataFrame, rows: str, whole: bool, call: str) -> Outline:
 
 
 def _column(cells: pd.Series) -> tuple[str, str]:
-    """Its type, and what it holds."""
+    """Return a column's type, and a summary of its values."""
     present, kind = cells.dropna(), str(cells.dtype)
     if present.empty:
         return kind, "empty"
-    gaps = f", {cells.isna().sum():,} missing" * cells.hasnans
+    gaps = f", {cells.isna().sum():,} missing" if cells.hasnans else ""
     if types.is_any_real_numeric_dtype(cells) or types.is_datetime64_any_dtype(cells):
         ends = (f"{end:.8g}" if types.is_float_dtype(cells) else str(end) for end in (present.min(), present.max()))
         return kind, " to ".join(ends) + gaps
     counts = present.astype("str").value_counts()
     listed = ", ".join(repr(clip(value, 40)) for value in counts.index[: 6 if len(counts) <= 6 else 3])
-    return kind + _disguise(present), f"{len(counts):,} distinct ({listed}{', ...' * (len(counts) > 6)}){gaps}"
+    return kind + _disguise(present), f"{len(counts):,} distinct ({listed}{', ...' if len(counts) > 6 else ''}){gaps}"
 
 
 def _disguise(cells: pd.Series) -> str:
-    """Says so if text stands for numbers or dates."""
+    """Return a note if a text column holds numbers or dates."""
     sample = cells.head(300).astype("str").str[:100].reset_index(drop=True)
     if not sample.str.match(r"\W*\d|.*\d{4}").mean() > 0.5:
         return ""

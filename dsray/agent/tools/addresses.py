@@ -22,7 +22,7 @@ def is_public(address: IPv4Address | IPv6Address) -> bool:
 
 
 def checked_addresses(host: str, allow_private: bool) -> list[str]:
-    """What the resolver makes of the host is checked, so its spelling doesn't matter. Connect to these only."""
+    """Resolve a host, and return its addresses if they are allowed. Connect to these only."""
     try:
         found = [str(place[0]) for *_, place in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
     except (OSError, UnicodeError):

@@ -24,13 +24,13 @@ _Result = TypeVar("_Result")
 
 
 def python_command(module: str) -> list[str]:
-    """Runs a module's `main`. The current folder stays off the path, because a model may have written there."""
+    """Return a command that runs a module's `main`, without the current folder on the path: a model writes there."""
     start = f"import sys; sys.path.insert(0, sys.argv.pop(1)); import {module} as module; module.main()"
     return [sys.executable, "-P", "-c", start, str(Path(__file__).parents[3])]
 
 
 def run_bounded(what: str, seconds: float, function: Callable[..., _Result], *arguments: Any) -> _Result:
-    """`what` starts the message of the ToolError that any failure gives, as in "Reading a.pdf"."""
+    """Call a function in a new process. A failure's ToolError starts with `what`, as in "Reading a.pdf"."""
     with tempfile.TemporaryFile() as question, tempfile.TemporaryFile() as answer:
         pickle.dump((seconds, function, arguments), question)
         question.seek(0)

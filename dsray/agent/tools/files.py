@@ -66,8 +66,8 @@ def file_tools(root: Path) -> list[Tool]:
         else:
             lines = [_line(entry, str(entry.path)) for entry in found]
         result = listing(lines, "Narrow the search.") or "Nothing matches."
-        return result + f"\n[Only {MOST_ENTRIES:,} files were looked at. Name a folder.]" * (
-            len(entries) >= MOST_ENTRIES
+        return result + (
+            f"\n[Only {MOST_ENTRIES:,} files were looked at. Name a folder.]" if len(entries) >= MOST_ENTRIES else ""
         )
 
     def get_file_info(path: str) -> str:
@@ -110,11 +110,13 @@ def _tree(children: dict[PurePosixPath, list[FolderEntry]], top: PurePosixPath, 
     entries, lines = sorted(children.get(top, []), key=lambda entry: entry.kind != "folder"), []
     for entry in entries[:_SHOWN_PER_FOLDER]:
         lines += [indent + _line(entry, entry.path.name), *_tree(children, entry.path, indent + "  ")]
-    return lines + [f"{indent}[{len(entries) - _SHOWN_PER_FOLDER:,} more]"] * (len(entries) > _SHOWN_PER_FOLDER)
+    return lines + (
+        [f"{indent}[{len(entries) - _SHOWN_PER_FOLDER:,} more]"] if len(entries) > _SHOWN_PER_FOLDER else []
+    )
 
 
 def _is_named(path: PurePosixPath, pattern: str) -> bool:
-    """A bare word matches any name that has it. A pattern with folders matches the end of the path."""
+    """Match a path. A bare word matches any name that has it, and a pattern with folders the end of the path."""
     pattern = pattern.lower().removeprefix("./").replace("**/", "*")
     if not re.search(r"[*?\[]", pattern):
         pattern = f"*{pattern}*"

@@ -43,7 +43,7 @@ class Folder:
         self.root = root.resolve()
 
     def locate(self, path: str | PurePosixPath) -> PurePosixPath:
-        """Where a path leads, from the folder's top, with its links followed."""
+        """Return where a path leads, from the folder's top, with its links followed."""
         given, shown = PurePosixPath(path), repr(str(path)[:200])
         if given.is_absolute() or ".." in given.parts or "\0" in str(given):
             raise ToolError(f"{shown} is refused. Give a path inside the folder, with no .. and no / at its start.")
@@ -89,7 +89,7 @@ class Folder:
         return sorted(entries, key=lambda entry: entry.path.name)
 
     def walk(self, path: str | PurePosixPath = ".", depth: int = 30) -> Iterator[FolderEntry]:
-        """Nearest to the top first, and MOST_ENTRIES at most. Links to folders are not entered, since they may loop."""
+        """Yield up to MOST_ENTRIES, the shallowest first. Links to folders are not entered, since they may loop."""
         deepest = len(PurePosixPath(path).parts) + depth
         waiting = deque(self.entries(path))
         room = MOST_ENTRIES - len(waiting)
@@ -103,7 +103,7 @@ class Folder:
                 room -= len(below)
 
     def _descend(self, path: str | PurePosixPath) -> int:
-        """Opens one part at a time and follows no link, since running code may swap one in after the check."""
+        """Open a path one part at a time and follow no link, since running code may swap one in after the check."""
         parts = self.locate(path).parts
         try:
             handle = os.open(self.root, os.O_RDONLY)
@@ -131,7 +131,7 @@ class Folder:
         )
 
     def _files_like(self, path: str) -> str:
-        """A file of that name in another folder comes first."""
+        """Suggest files like a missing one. A file of that name in another folder comes first."""
         files = [entry.path for entry in islice(self.walk(), 2000) if entry.kind == "file"]
         namesakes = [file for file in files if file.name == PurePosixPath(path).name]
         return did_you_mean(path[:200], map(str, namesakes or files)) if files else "The folder has no files."

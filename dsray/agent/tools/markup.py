@@ -14,7 +14,7 @@ _MARKS = {"li": "- ", "title": "# "} | {f"h{level}": "#" * level + " " for level
 
 
 def html_as_text(html: str, address: str | None = None) -> str:
-    """Links are kept only if the page's own address is given."""
+    """Convert HTML to text. Links are kept only if the page's own address is given."""
     reader = _Reader(address)
     reader.feed(html)
     reader.close()

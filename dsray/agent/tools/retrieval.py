@@ -89,7 +89,7 @@ class Citations:
         return "\n\n".join(map(_formatted, chunks)) or "No passage has these words. Try others."
 
     def check(self, answer: str) -> tuple[str, list[str]]:
-        """The answer with its sources listed and its false citations removed, and the ids of those, such as "7"."""
+        """Return the answer with its sources listed and false citations removed, and the ids of those, such as "7"."""
         cited: dict[str, None] = {}
 
         def kept(match: re.Match[str]) -> str:
@@ -98,7 +98,7 @@ class Citations:
             ids = re.findall(r"[^\s,;]+", re.sub(r"(?i)\bID\b ?:?", " ", match[1]))
             cited.update(dict.fromkeys(ids))
             marks = "".join(f"[ID:{id_}]" for id_ in ids if id_ in self._retrieved)
-            return marks and " " * match[0].startswith(" ") + marks
+            return marks and (" " if match[0].startswith(" ") else "") + marks
 
         answer, before = _OLD_SOURCES.sub("", answer), None
         while answer != before:  # removing one citation can close up another around it
@@ -113,12 +113,12 @@ def _formatted(chunk: Chunk) -> str:
 
 
 def _inert(text: str) -> str:
-    """A document's own text must not pass for a chunk's id."""
+    """Alter anything in a document that could pass for a chunk's id."""
     return _CITATION.sub(r"(ID:\1)", encodable(text))
 
 
 def _files(paths: Iterable[Path]) -> dict[Path, tuple[str, bool]]:
-    """Each file, the name that it is cited by, and whether the user named it or only its folder."""
+    """Return each file, the name that it is cited by, and whether the user named it or only its folder."""
     files: dict[Path, tuple[str, bool]] = {}
     for path in paths:
         if path.is_dir():

@@ -42,7 +42,7 @@ logging.getLogger("mcp").addHandler(logging.NullHandler())
 
 @contextlib.contextmanager
 def mcp_tools(servers: Mapping[str, McpServer]) -> Iterator[list[Tool]]:
-    """Each tool is named SERVER_TOOL, so that it can't take the place of another."""
+    """Connect to the servers, and yield their tools. Each is named SERVER_TOOL, so that none replaces another."""
     from anyio.from_thread import start_blocking_portal
 
     with contextlib.ExitStack() as logs, start_blocking_portal() as portal:
@@ -130,7 +130,7 @@ class _Connection:
             self._portal.call(session.over.set)
 
     async def _hold(self, task_status: "TaskStatus[_Session]") -> None:
-        """One task enters and leaves the SDK's contexts, as they demand."""
+        """Keep the connection open. One task must both enter and leave the SDK's contexts."""
         import anyio
         import mcp
 
@@ -219,12 +219,12 @@ class _Connection:
         cause = "it gave no answer in time" if isinstance(error, TimeoutError) else str(error) or type(error).__name__
         size = os.fstat(self._log.fileno()).st_size
         last = last_line(decode(os.pread(self._log.fileno(), 4000, max(0, size - 4000))))
-        said = f" (its last output: {clip(self._redact(last), 300)})" * bool(last)
+        said = f" (its last output: {clip(self._redact(last), 300)})" if last else ""
         return clip(one_line(self._redact(cause)), 300).rstrip(".") + said
 
 
 def _tool_name(server: str, tool: str) -> str:
-    """One that every provider accepts. A name that had to change gets a checksum, which keeps it apart from others."""
+    """Return a name that every provider accepts. One that had to change gets a checksum, to keep it unique."""
     name = f"{server}_{tool}"
     safe = re.sub(r"[^A-Za-z0-9_-]|^(?=[\d-])", "_", name)
     return name if safe == name and len(name) <= 64 else f"{safe[:59]}_{zlib.crc32(name.encode()) & 0xFFFF:04x}"

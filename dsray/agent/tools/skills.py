@@ -45,7 +45,7 @@ class Skills:
         self._lines = "\n".join(skill.line(200) for skill in self._skills.values())
 
     def listing(self) -> str:
-        """Empty if there are no skills. Those of a large collection are only named."""
+        """List the skills for a prompt. Those of a large collection are only named."""
         if len(self._lines) <= _MOST_LISTED:
             return self._lines
         names = ", ".join(skill.name for skill in self._skills.values())
@@ -64,7 +64,7 @@ class Skills:
             if file or start_line > 1:
                 return text
             others = [e.path for e in folder.walk() if e.kind == "file" and str(e.path) != skill.file.name]
-            return text + f"\n[Its other files: {some_of(others, 25)}]" * bool(others)
+            return text + (f"\n[Its other files: {some_of(others, 25)}]" if others else "")
 
         def find_skills(query: str) -> str:
             """Find the skills that suit a task, by key words."""
@@ -76,7 +76,7 @@ class Skills:
 
 
 def _skill_files(top: Path) -> Iterator[Path]:
-    """Collections keep skills in hidden folders too, and users link them into theirs."""
+    """Yield each SKILL.md, also from hidden and linked folders, where collections often keep them."""
     seen = set()
     for folder, below, names in os.walk(top, followlinks=True):
         is_new = (real := Path(folder).resolve()) not in seen

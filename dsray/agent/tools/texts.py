@@ -15,7 +15,7 @@ _MOST_SCANNED = 200_000_000
 
 
 def decode(content: bytes, encoding: str = "utf-8") -> str:
-    """A byte-order mark overrules the encoding."""
+    """Decode bytes. A byte-order mark overrules the encoding."""
     return str(webencodings.decode(content, webencodings.lookup(encoding) or "utf-8")[0])
 
 
@@ -32,7 +32,7 @@ def clip(text: str, most: int) -> str:
 
 
 def lines_of(file: BinaryIO, longest: int = MOST_CHARACTERS) -> Iterator[str]:
-    """A line is whole up to `longest` characters. Past that, parts of it may be left out to save memory."""
+    """Yield a file's lines. Past `longest` characters, parts of a line may be left out to save memory."""
     newlines, line = io.IncrementalNewlineDecoder(None, translate=True), ""
     for block in webencodings.iter_decode(iter(lambda: file.read(1 << 18), b""), "utf-8")[0]:
         *whole, line = (line + newlines.decode(block)).split("\n")
@@ -46,7 +46,7 @@ def lines_of(file: BinaryIO, longest: int = MOST_CHARACTERS) -> Iterator[str]:
 
 
 def excerpt(lines: Iterable[str], first: int = 1, last: int | None = None) -> str:
-    """The lines from `first` to `last` that fit in one result, and where to go on if some don't."""
+    """Return the lines from `first` to `last` that fit in one result, and where to go on if some don't."""
     shown: list[str] = []
     room, number = MOST_CHARACTERS, 0
     for number, line in enumerate(lines, 1):
@@ -66,7 +66,7 @@ def excerpt(lines: Iterable[str], first: int = 1, last: int | None = None) -> st
 
 
 def listing(lines: list[str], advice: str) -> str:
-    """As many of the lines as fit in one result."""
+    """Join as many of the lines as fit in one result."""
     room = MOST_CHARACTERS
     for count, line in enumerate(lines):
         if (room := room - len(line) - 1) < 0:
@@ -75,7 +75,7 @@ def listing(lines: list[str], advice: str) -> str:
 
 
 def pdf_pages(content: bytes) -> tuple[int, Iterator[str]]:
-    """How many pages there are, and their texts. Use it only inside `run_bounded`."""
+    """Return the number of pages, and their texts. Use it only inside `run_bounded`."""
     import pypdf
 
     reader = pypdf.PdfReader(io.BytesIO(content))
@@ -85,7 +85,7 @@ def pdf_pages(content: bytes) -> tuple[int, Iterator[str]]:
 
 
 def pdf_excerpt(content: bytes, first: int, last: int | None = None) -> str:
-    """`excerpt` of a PDF's text, with no page read that isn't needed. Call it through `run_bounded`."""
+    """Return an `excerpt` of a PDF, reading only the pages that it needs. Call it through `run_bounded`."""
     count, texts = pdf_pages(content)
     pages = (f"[Page {n} of {count}]\n{text or '[No text: it may be a scan.]'}" for n, text in enumerate(texts, 1))
     return excerpt((line for page in pages for line in page.split("\n")), first, last)

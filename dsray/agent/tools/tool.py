@@ -54,7 +54,7 @@ class Toolbox:
         self._by_name = {tool.name: tool for tool in self.tools}
 
     def call(self, name: str, arguments: dict[str, Any] | str) -> Output:
-        """Raises only ToolError, whose `__cause__` is the tool's own exception if there was one."""
+        """Call a tool. Any failure is a ToolError, whose `__cause__` is the tool's own exception if there was one."""
         if name not in self._by_name:
             advice = did_you_mean(name[:100], self._by_name) if self.tools else "Answer without tools."
             raise ToolError(f"There is no tool {name[:100]!r}. {advice}")
@@ -73,7 +73,7 @@ class Toolbox:
 
 
 def _parsed(tool: Tool, arguments: object) -> dict[str, Any]:
-    """Broken JSON is not repaired, because arguments that were cut short would then run."""
+    """Parse a call's arguments. Broken JSON is not repaired, because arguments that were cut short would then run."""
     try:
         for _ in range(2):  # some models encode them twice
             if isinstance(arguments, str):
@@ -86,7 +86,7 @@ def _parsed(tool: Tool, arguments: object) -> dict[str, Any]:
 
 
 def _checked(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Checks the names. Values are left to the tool, which may accept "3" for 3."""
+    """Check the arguments' names. Values are left to the tool, which may accept "3" for 3."""
     known = tool.parameters.get("properties", {})
     if tool.parameters.get("additionalProperties") is False:
         for name in arguments.keys() - known.keys():
@@ -114,7 +114,7 @@ class _WithoutTitles(GenerateJsonSchema):
 
 
 def tool_from(function: Callable[..., Any], name: str | None = None) -> Tool:
-    """The docstring describes the tool, and the type hints give its schema and check its arguments."""
+    """Make a tool of a function. Its docstring describes it, and its type hints check the arguments."""
     original = getattr(function, "func", function)  # of a functools.partial
     name = name or str(getattr(original, "__name__", type(original).__name__))
     if not (callable(function) and _NAME.fullmatch(name)):

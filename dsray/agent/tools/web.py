@@ -81,7 +81,7 @@ def _download(url: str, allow_private: bool) -> _Page:
 
 
 def _get(client: "httpx.Client", target: "httpx.URL", allow_private: bool) -> "httpx.Response":
-    """Connects to the very address that was checked. The certificate must still be the host's."""
+    """Request a URL from the very address that was checked. The certificate must still be the host's."""
     import httpx
 
     if target.scheme not in ("http", "https") or not target.host:

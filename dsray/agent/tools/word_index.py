@@ -23,7 +23,7 @@ class WordIndex:
         self._database.executemany("INSERT INTO texts(rowid, text) VALUES (?, ?)", enumerate(map(_spaced, texts)))
 
     def best(self, query: str, count: int) -> list[int]:
-        """The places of texts that share a word with the query, best first."""
+        """Return the places of texts that share a word with the query, best first."""
         words = list(dict.fromkeys(re.findall(r"\w+", _spaced(query[:5000]).lower())))
         telling = [word for word in words if not _FILLERS.fullmatch(word)] or words
         if not telling:
@@ -35,7 +35,7 @@ class WordIndex:
 
 
 def _spaced(text: str) -> str:
-    """In scripts without spaces, each character and each pair of characters counts as a word."""
+    """Split scripts that have no spaces, so that each character and each pair of characters is a word."""
 
     def pieces(run: re.Match[str]) -> str:
         return "".join(f" {run[0][at]} {run[0][at : at + 2]} " for at in range(len(run[0])))

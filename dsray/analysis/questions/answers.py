@@ -31,14 +31,14 @@ _LONGEST_ANSWER = 100_000
 
 
 def code_brief(session: NodeSession, name: str, role: str, system: str, helper: str) -> ConversationSetup:
-    """A conversation whose one tool is a kernel with the library loaded."""
+    """Return the setup of a conversation whose one tool is a kernel with the library loaded."""
     options, notebook = session.options, session.notebook(setup=[setup_code(helper)], prepare=CellPreparer())
     call_settings, turns, tools = session.call_settings(role), options.max_turns or 1, notebook.tools(editing=False)
     return ConversationSetup(name, name, system, call_settings, options.max_tokens, turns, tools, notebook=notebook)
 
 
 class Answers(Playbook):
-    """`data` is the data's fingerprint. Without a `cache`, every question is asked."""
+    """Answers a batch. `data` is the data's fingerprint. Without a `cache`, every question is asked."""
 
     def __init__(
         self,
@@ -117,7 +117,7 @@ class Answers(Playbook):
 
     @cached_property
     def _files(self) -> str:
-        """A library has taken in what the manuals say. Without one, the model has to read them."""
+        """Describe the files, if there is no library. A library has already taken in what the manuals say."""
         return "" if self._library.seeds else describe_files(self._folder.inputs, self._options.prompt_tokens)
 
     def _cached(self, question: Question) -> dict[str, str] | None:

@@ -16,7 +16,7 @@ _LONGEST_DOCUMENT = 100_000
 
 
 class LibraryPlaybook(Staged):
-    """Each accepted attempt leaves a whole library in its node's folder, which then becomes the user's."""
+    """A playbook that changes a library. An accepted attempt's version becomes the user's."""
 
     def __init__(self, resources: RunResources, library: Library) -> None:
         super().__init__(resources)

@@ -26,7 +26,7 @@ class Function:
 
 
 def functions_in(helper: str) -> list[Function]:
-    """Those that a model should call."""
+    """Return the functions that a model should call."""
     found = []
     for statement in parse_quietly(helper).body:
         if isinstance(statement, ast.FunctionDef) and statement.name[0] != "_":
@@ -102,14 +102,16 @@ def style_fault(added: Iterable[ast.stmt]) -> str | None:
             "a docstring with an example": f"{function.name}(" in doc,
             "a check that raises on bad arguments": checks or not arguments,
         }
-        faults += [f"{function.name} lacks {' and '.join(n for n in needs if not needs[n])}."] * (
-            not all(needs.values())
+        faults += (
+            [f"{function.name} lacks {' and '.join(n for n in needs if not needs[n])}."]
+            if not all(needs.values())
+            else []
         )
     return " ".join(faults) or None
 
 
 def constants_in(statements: Iterable[ast.AST]) -> list[str]:
-    """Docstrings aside."""
+    """Return the code's literal values, without its docstrings."""
     parts = [part for statement in statements for part in ast.walk(statement)]
     docs = {id(part.value) for part in parts if isinstance(part, ast.Expr)}
     values = (part.value for part in parts if isinstance(part, ast.Constant) and id(part) not in docs)
@@ -120,7 +122,7 @@ _GIVEN = ("answer", "load_table", "helper")
 
 
 def _merged(helper: str, added: list[tuple[ast.stmt, str]]) -> str:
-    """The user's own comments and layout are kept."""
+    """Merge new definitions into the library, keeping the user's comments and layout."""
     lines, imports, appended = helper.rstrip("\n").split("\n"), [], dict(added)
     body = parse_quietly(helper).body
     docs = {s.name: ast.get_docstring(s) or "" for s in appended if isinstance(s, ast.FunctionDef)}
@@ -140,7 +142,9 @@ def _merged(helper: str, added: list[tuple[ast.stmt, str]]) -> str:
         (_first_line(s) - 1 for s in body if not isinstance(s, ast.Expr) and "__future__" not in ast.dump(s)),
         len(lines),
     )
-    lines[top:top] = [*[""] * (top == len(lines)), *imports, *[""] * (top < len(lines))] if imports else []
+    lines[top:top] = (
+        [*([""] if top == len(lines) else []), *imports, *([""] if top < len(lines) else [])] if imports else []
+    )
     return "\n\n\n".join(["\n".join(lines), *appended.values()]) + "\n"
 
 
@@ -162,7 +166,7 @@ def _first_line(statement: ast.stmt) -> int:
 
 
 def _is_definition(statement: ast.stmt) -> bool:
-    """A function, a class, an import, or a constant in capitals."""
+    """Return whether this is a function, a class, an import, or a constant in capitals."""
     names = _defined(statement)
     if isinstance(statement, ast.ImportFrom) and statement.module == "helper":
         return False

@@ -44,12 +44,12 @@ class Learning(LibraryPlaybook):
             error = "No seed question was learned, so the library is as it was."
         functions = len(functions_in(library.helper))
         said = f"Seeds learned: {count} of {len(self._questions)}. Functions in the library: {functions}."
-        said += f" Not learned: {', '.join(missed)}." * bool(missed)
+        said += f" Not learned: {', '.join(missed)}." if missed else ""
         more = {"score": count / len(self._questions), "verified": True, "missed": missed}
         return Conclusion(error, said, str(self._home) if count else None, more)
 
     def _plan(self, session: NodeSession, progress: Progress) -> Candidate:
-        """A new version can be judged only if the seeds are right to begin with."""
+        """Plan a stage for each seed, after checking that the library's existing seeds pass."""
         if broken := broken_seeds(session, self._first) if self._first != Library() else []:
             raise DsrayError(
                 f"The library fails its own seeds. {broken[0].splitlines()[0]} Mend it, or delete that seed."
@@ -60,7 +60,7 @@ class Learning(LibraryPlaybook):
         return planned(Plan(stages=tuple(Stage(title=as_title(q.question), goal=q.task_id) for q in new)))
 
     def _check(self, session: NodeSession, progress: Progress) -> Candidate:
-        """A seed that failed is tried once more at the end, if the library may have grown by then."""
+        """Add a second try at a failed seed, if the library may have grown by then."""
         stages, done = progress.plan.stages, len(progress.outcomes)
         if stages.count(failed := stages[done - 1]) > 1 or done >= len(set(stages)):
             return planned(progress.plan, "the plan stands")

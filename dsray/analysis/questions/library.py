@@ -41,7 +41,7 @@ class Library:
 
     @property
     def digest(self) -> str:
-        """It changes with any edit, by dsray or by hand."""
+        """The hash of the library, which changes with any edit."""
         return hashlib.sha256(json.dumps(self._texts()).encode()).hexdigest()[:16]
 
     @classmethod

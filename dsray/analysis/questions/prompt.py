@@ -19,7 +19,7 @@ class AnsweringPrompt:
         self._by_seed = WordIndex(seed.question for seed in library.seeds)
 
     def messages(self, question: Question, tables: list[str], files: str) -> tuple[str, str]:
-        """The system's and the user's. With few functions all are listed, and with many those that fit the question."""
+        """Return the system and user messages. A large library lists only the functions that fit the question."""
         library, functions = self._library, self._functions
         nearest = _ranked(self._by_seed, question.question, len(library.seeds))[:_EXAMPLES]
         examples = [library.seeds[place] for place in nearest]
@@ -29,7 +29,7 @@ class AnsweringPrompt:
         for share in (1.0, 0.6):  # the rest gives way a little, if every function can then be listed
             scale = share * min(1.0, self._tokens / 4000)
             user = self._prompts.render("qa_question", question=question, examples=examples, scale=scale)
-            bare = self._prompts.render("qa_answer", functions=[""] * bool(functions), scale=scale, **facts)
+            bare = self._prompts.render("qa_answer", functions=([""] if functions else []), scale=scale, **facts)
             if taken <= (room := self._tokens - _FOR_THE_PROTOCOL - _size(bare) - _size(user)) * 0.8:
                 break
         else:

@@ -21,7 +21,7 @@ class Question:
 
 
 def read_questions(path: str | os.PathLike[str]) -> tuple[list[Question], list[str]]:
-    """The questions, and a message for each line that is left out."""
+    """Return the questions, and a message for each line that is left out."""
     path = Path(path).expanduser()
     try:
         text = webencodings.decode(path.read_bytes(), "utf-8", "surrogateescape")[0]

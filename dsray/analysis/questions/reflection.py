@@ -47,7 +47,7 @@ class Reflection(LibraryPlaybook):
         return Conclusion(error, report, REPORT)
 
     def _plan(self, session: NodeSession, progress: Progress) -> Candidate:
-        """Groups with the most doubtful solutions come first, and each shows as many different methods as it can."""
+        """Plan a stage for each group of questions, the most doubtful first. Each shows as many methods as it can."""
         groups: list[list[Solved]] = []
         for each in self._solved.values():
             if home := next((group for group in groups if _likeness(group[0], each) >= _ALIKE), None):
@@ -101,7 +101,7 @@ class Reflection(LibraryPlaybook):
         )
 
     def _finding(self, solved: Solved, listed: object) -> dict[str, object]:
-        """Whether it used the library is read from its code, and not asked."""
+        """Return the review of one solution. Whether it used the library is read from its code."""
         items = (item for item in as_list(listed) if isinstance(item, dict))
         item = next((item for item in items if str(item.get("task_id")) == solved.task_id), {})
         checks = {name: item.get(name) if isinstance(item.get(name), bool) else None for name in _CHECKS}
@@ -116,6 +116,6 @@ class Reflection(LibraryPlaybook):
 
 
 def _likeness(one: Solved, other: Solved) -> float:
-    """The share of words in common, leaving out numbers and codes."""
+    """Return the share of words in common, leaving out numbers and codes."""
     first, second = (set(re.findall(r"\b[^\W\dA-Z_]{2,}\b", each.question)) for each in (one, other))
     return len(first & second) / max(1, len(first | second))

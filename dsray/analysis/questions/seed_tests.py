@@ -23,7 +23,7 @@ def setup_code(helper: str, rows: int | None = None) -> str:
 
 
 def run_solution(session: NodeSession, helper: str, solution: str, rows: int | None = None) -> tuple[str | None, str]:
-    """The answer, or else why there is none."""
+    """Return the answer, or else why there is none."""
     kernel = Kernel(session.resources.kernels, None, session.options.cell_time)
     try:
         if (result := kernel.execute(setup_code(helper, rows))).outcome == "ok":
@@ -46,7 +46,7 @@ def seed_fault(session: NodeSession, helper: str, seed: Seed) -> str | None:
 def broken_seeds(session: NodeSession, library: Library) -> list[str]:
     if not library.seeds:
         given, why = run_solution(session, library.helper, "answer(0)")
-        return [f"helper.py fails to load: {why}"] * (given is None)
+        return [f"helper.py fails to load: {why}"] if given is None else []
     faults = []
     for start in range(0, len(library.seeds), _AT_ONCE):
         runs = [in_background(seed_fault, session, library.helper, seed) for seed in library.seeds[start:][:_AT_ONCE]]
@@ -55,12 +55,14 @@ def broken_seeds(session: NodeSession, library: Library) -> list[str]:
 
 
 def unlearned(session: NodeSession, growth: HelperUpdate, seed: Seed, documents: str) -> str | None:
-    """Why a right answer is no sign of learning: it is written into the code, or needs neither library nor data."""
+    """Return why a right answer shows no learning: it is written into the code, or needs no library or data."""
     if not names_in(growth.solution) & {function.name for function in functions_in(growth.helper)}:
         return "The solution calls no function of the library."
     if planted([*growth.added, parse_quietly(growth.solution)], seed, documents):
         return f"The answer {seed.answer} is written into the code as a constant."
-    probes = [0] * (not _NATURAL_WITHOUT_DATA.fullmatch(seed.answer)) + [_FEW_ROWS] * _is_telling(seed.answer)
+    probes = ([0] if not _NATURAL_WITHOUT_DATA.fullmatch(seed.answer) else []) + (
+        [_FEW_ROWS] if _is_telling(seed.answer) else []
+    )
     for rows in probes:
         if (given := run_solution(session, growth.helper, growth.solution, rows)[0]) and is_wholly_right(
             given, seed.answer
@@ -70,12 +72,12 @@ def unlearned(session: NodeSession, growth: HelperUpdate, seed: Seed, documents:
 
 
 def planted(code: Iterable[ast.AST], seed: Seed, documents: str) -> bool:
-    """A value that the question or the manual gives may be a constant for good reasons."""
+    """Return whether the answer stands in the code. A value from the question or the manual may do so."""
     if not _is_telling(seed.answer) or seed.answer in f"{seed.question} {seed.guidelines} {documents}":
         return False
     return any(_is_telling(constant) and is_wholly_right(constant, seed.answer) for constant in constants_in(code))
 
 
 def _is_telling(answer: str) -> bool:
-    """Too particular to come about by chance."""
+    """Return whether an answer is too particular to come about by chance."""
     return len(re.sub(r"\D", "", answer).strip("0")) >= 3 or len(answer) > 20

@@ -20,7 +20,7 @@ class Needs:
 
 
 def read_needs(code: str) -> Needs:
-    """`code` must parse."""
+    """Return what a candidate asks for. `code` must parse."""
     statements = parse_quietly(code).body
     gpu, names = _literal(statements, "GPU", False), _literal(statements, "PRETRAINED", ())
     if not isinstance(gpu, bool):
@@ -41,7 +41,7 @@ def _literal(statements: list[ast.stmt], name: str, default: object) -> object:
 
 
 def _digest_of_embed(statements: list[ast.stmt]) -> str:
-    """Everything counts but the definitions that `embed` can't reach, so a change to `fit` keeps the vectors."""
+    """Hash the code that `embed` can reach, so that a change to `fit` keeps the cached vectors."""
     definitions = {statement: names for statement in statements if (names := _defined(statement))}
     reached, wanted = {statement for statement in statements if statement not in definitions}, {"embed", "PRETRAINED"}
     while True:

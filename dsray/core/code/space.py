@@ -21,7 +21,7 @@ class InvalidCandidate(ValueError):
 
 
 class Dimension(BaseModel):
-    """Either `choices`, or a range from `low` to `high`, of whole numbers if both ends are."""
+    """One entry of a SPACE: `choices`, or a range from `low` to `high`, of whole numbers if both ends are."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
@@ -99,12 +99,12 @@ def without_defaults(space: Space) -> Space:
 
 
 def complete_params(space: Space, given: Mapping[str, Param]) -> dict[str, Param]:
-    """A value for each dimension: the given one where it is allowed, or else the default."""
+    """Return a value for each dimension: the given one where it is allowed, or else the default."""
     return {name: given[name] if name in given and d.holds(given[name]) else d.start for name, d in space.items()}
 
 
 def digest_of(code: str, params: Mapping[str, Param]) -> str:
-    """Comments and layout make no difference."""
+    """Hash the code and its params. Comments and layout make no difference."""
     with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         code = ast.dump(parse_quietly(code))
     return hashlib.sha256(f"{code}{sorted(params.items())}".encode(errors="replace")).hexdigest()[:24]

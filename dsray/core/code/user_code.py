@@ -27,7 +27,7 @@ def read_source(name: str, role: str) -> bytes:
 
 
 def load_named(name: str, role: str, source: bytes | None = None) -> Any:
-    """`source` stands in for the file's content."""
+    """Load the object FILE:NAME. `source` stands in for the file's content."""
     source, (file, _, member) = source or read_source(name, role), name.rpartition(":")
     module = sys.modules[f"dsray_{role}"] = types.ModuleType(f"dsray_{role}")
     module.__file__ = file

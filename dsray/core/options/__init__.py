@@ -32,7 +32,7 @@ def _known_encoding(name: str) -> str:
 
 
 def _kinds(value: object) -> object:
-    """Also takes `price:number,zip:category`."""
+    """Also accept column types as one text, such as `price:number,zip:category`."""
     if not isinstance(pairs := listed(value), list | tuple):
         return value
     if not all(":" in str(pair) for pair in pairs):
@@ -53,12 +53,12 @@ def _whole_or_fraction(gpus: float) -> float:
 
 
 def _described(value: object) -> object:
-    """A function or object is journalled by name only. The task keeps what a resume needs of it."""
+    """Return the name that the journal stores for a function or object. The task keeps what a resume needs."""
     return value if value is None or isinstance(value, str) else getattr(value, "__name__", None) or repr(value)[:200]
 
 
 class TaskOptions(Strict):
-    """Each of these replaces something that would be inferred from the data."""
+    """The options that replace what would be inferred from the data."""
 
     train: Name | None = None
     test: Name | None = None
@@ -204,7 +204,7 @@ def parse_options(values: Mapping[str, Any]) -> Options:
 
 
 def _inner_fault(fault: Mapping[str, Any]) -> str:
-    """Values are not quoted, because a server's may be secret."""
+    """Describe an invalid nested option. Values are not quoted, because a server's may be secret."""
     *above, key = (str(part) for part in fault["loc"] if part not in ("str", "AgentSpec") and "[" not in str(part))
     if fault["type"] == "extra_forbidden":
         known = McpServer.model_fields if above[0] == "mcp" else AgentSpec.model_fields

@@ -38,7 +38,7 @@ class McpServer(BaseModel):
         return self
 
     def without_secrets(self) -> Self:
-        """For the journal. A value that was written out is replaced by a variable, which a resume asks for."""
+        """Return a copy for the journal. A value that was written out becomes a variable, which a resume asks for."""
 
         def hidden(values: dict[str, str]) -> dict[str, str]:
             names = {name: re.sub(r"\W", "_", name).upper() for name in values}

@@ -25,5 +25,5 @@ def has_module(name: str) -> bool:
 
 
 def how_to_install(extra: str) -> str:
-    """This Python's own pip sees the installed dsray, wherever that came from, and so fetches only the extra."""
+    """Return the command that installs an extra. This Python's own pip sees the installed dsray."""
     return f"Run: {shlex.quote(sys.executable)} -m pip install 'dsray[{extra}]'"

@@ -58,7 +58,7 @@ def disk_errors_named() -> Iterator[None]:
 
 
 def bundled(name: str = "") -> Path:
-    """A file or folder of `strategies/`."""
+    """Return a file or folder of `strategies/`."""
     return Path(str(resources.files("dsray.strategies")), name)
 
 
@@ -73,7 +73,7 @@ def read_texts(folder: Path, *suffixes: str) -> dict[str, str]:
 
 @contextlib.contextmanager
 def locked(folder: Path, wait: bool = True) -> Iterator[None]:
-    """One process at a time, and no lock file left behind. Without `wait`, it raises BlockingIOError."""
+    """Lock a folder for one process, without a lock file. Without `wait`, raise BlockingIOError if it is taken."""
     folder.mkdir(parents=True, exist_ok=True)
     handle = os.open(folder, os.O_RDONLY)
     try:

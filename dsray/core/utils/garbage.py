@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 
 def collect_seldom() -> None:
-    """For dsray's own processes, whose imports are spread out. A user's program keeps its settings."""
+    """Make the garbage collector run less often. It is for dsray's own processes, and not a user's."""
     gc.set_threshold(20_000)
 
 
 @contextlib.contextmanager
 def before_forking() -> Iterator[None]:
-    """What is loaded meanwhile is never examined, or each fork's first collection would copy every page."""
+    """Hide what is loaded meanwhile from the garbage collector, or each fork would soon copy every page."""
     gc.disable()
     try:
         yield

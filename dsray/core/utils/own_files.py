@@ -23,7 +23,7 @@ class OwnFiles:
 
     @property
     def is_unrecorded(self) -> bool:
-        """True in a run folder of format 1, whose files must be recognised by their content."""
+        """Whether this is a run folder of format 1, whose files must be recognised by their content."""
         return not (self._folder / RECORD).exists()
 
     def moved_aside(self) -> set[Path]:

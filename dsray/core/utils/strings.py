@@ -4,7 +4,7 @@ _LONGEST_TITLE = 70
 
 
 def encodable(text: str) -> str:
-    """Without the lone surrogates that a file's name or JSON can carry, and no file or request can."""
+    """Replace lone surrogates, which a file's name or JSON can carry, and no file or request can."""
     return text.encode(errors="replace").decode()
 
 
@@ -25,5 +25,5 @@ def as_title(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Users' and candidates' text must not drive the terminal."""
+    """Replace control characters, so that users' and candidates' text can't drive the terminal."""
     return "".join(letter if letter.isprintable() else " " if letter.isspace() else "?" for letter in text)

@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[..., T], *arguments: Any) -> Future[T]:
-    """In a thread that can't hold up the program's exit, as an executor's would."""
+    """Call a function in a daemon thread. An executor's thread would hold up the program's exit."""
     future: Future[T] = Future()
 
     def carry_out() -> None:

@@ -8,7 +8,7 @@ _PART = r"(\d+(?:\.\d+)?)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|d
 
 
 def parse_duration(value: object) -> object:
-    """Seconds from `90`, `90s`, `5m`, `1h30m` or a timedelta."""
+    """Return seconds from `90`, `90s`, `5m`, `1h30m` or a timedelta."""
     if isinstance(value, timedelta):
         return value.total_seconds()
     if not isinstance(value, str):

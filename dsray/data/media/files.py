@@ -51,7 +51,7 @@ def is_archive(name: str) -> bool:
 
 
 def list_media(root: Path, prefix: str = "") -> Iterator[MediaFile]:
-    """All that is in a folder or a zip, but for private and hidden folders."""
+    """Yield the images and sounds in a folder or a zip, except in private and hidden folders."""
     if root.is_dir():
         yield from _in_folder(str(root), prefix, set())
         return
@@ -92,7 +92,7 @@ def _in_archive(archive: zipfile.ZipFile, path: str, way: tuple[str, ...], prefi
 
 
 def sizes_of(files: Iterable[MediaFile]) -> dict[MediaFile, int]:
-    """Of those that can be opened, and that start as an image or a sound does."""
+    """Return the size of each file that can be opened, and that starts as an image or a sound does."""
     sizes = {}
     for file, size, content in opened(files):
         with contextlib.suppress(*_DAMAGED):
@@ -102,7 +102,7 @@ def sizes_of(files: Iterable[MediaFile]) -> dict[MediaFile, int]:
 
 
 def copy_media(files: Mapping[str, MediaFile], folder: Path) -> None:
-    """Each under its key. A damaged member of a zip is kept as far as it can be read."""
+    """Copy each file under its key. A damaged member of a zip is kept as far as it can be read."""
     folder.mkdir(parents=True, exist_ok=True)
     names = {file: name for name, file in files.items()}
     for file, _, content in opened(names):
@@ -111,7 +111,7 @@ def copy_media(files: Mapping[str, MediaFile], folder: Path) -> None:
 
 
 def opened(files: Iterable[MediaFile]) -> Iterator[tuple[MediaFile, int, IO[bytes]]]:
-    """With their sizes. Each zip is read from front to back, because a zip within another can't step back."""
+    """Open each file, and yield it with its size. A zip is read in order, as a nested one can't step back."""
     ordered = sorted(files, key=lambda file: (file.path, file.members))
     for (path, way), group in itertools.groupby(ordered, lambda file: (file.path, file.members[:-1])):
         together = list(group)

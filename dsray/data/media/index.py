@@ -31,7 +31,7 @@ class MediaIndex:
 
     @classmethod
     def of(cls, source: Path | None, named: Sequence[str] = ()) -> "MediaIndex":
-        """`source` is a task's folder or zip, or a lone table, beside which only the usual folders are searched."""
+        """Index a task's folder or zip. Beside a lone table, only the usual folders are searched."""
         source = source and source.resolve()
         base = Path.cwd() if source is None else source if source.is_dir() else source.parent
         if named:
@@ -50,7 +50,7 @@ class MediaIndex:
         return [file for root, prefix in self.roots for file in list_media(root, prefix)]
 
     def find(self, cells: Collection[str], part: Part) -> list[MediaFile | None]:
-        """Training and test files are often numbered alike, so a cell looks among those of its own `part`."""
+        """Find a cell's files. Training and test files are often numbered alike, so its own `part` comes first."""
         found = {cell: self._find(cell, part) for cell in dict.fromkeys(cells)}
         return [found[cell] for cell in cells]
 
@@ -100,7 +100,7 @@ class MediaIndex:
 
 
 def part_of(name: str) -> Part | None:
-    """By the innermost folder that says."""
+    """Return whether a path is for training or testing, by the innermost folder that says."""
     return _part_of_folder(name.rpartition("/")[0])
 
 
@@ -119,7 +119,7 @@ def _likeness(file: MediaFile, folders: list[str], name: str, part: Part) -> tup
 
 
 def _stem(name: str) -> str:
-    """A spreadsheet drops a number's leading zeros."""
+    """Return a name without its suffix and its leading zeros, which a spreadsheet drops."""
     stem = MEDIA_NAME.sub("", name).casefold()
     return stem.lstrip("0") or "0" if stem.isdecimal() else stem
 

@@ -20,7 +20,7 @@ _FEWEST_IN_A_CLASS = 3  # on average
 def labelled_files(
     media: MediaIndex, like: Table | None, is_sample: bool, options: TaskOptions
 ) -> tuple[Table, str] | None:
-    """The training rows, and where their labels were found. The columns are named `like` the sample's or the test's."""
+    """Return the training rows, and where their labels were found. The columns are named as in `like`."""
     files = _commonest_kind([file for file in media.files if part_of(file.name) == "train"])
     files = files or _commonest_kind([file for file in media.files if part_of(file.name) is None])
     in_folders = [file for file in files if "/" in file.name]
@@ -38,13 +38,13 @@ def labelled_files(
 
 
 def test_files(media: MediaIndex, column: str, with_suffix: bool) -> Table | None:
-    """The rows of a test folder, where no table lists them."""
+    """Return the rows of a test folder, where no table lists them."""
     files = _commonest_kind([file for file in media.files if part_of(file.name) == "test"])
     return rows_of_files("the test folder", files, column, with_suffix) if files else None
 
 
 def rows_of_files(name: str, files: Sequence[MediaFile], column: str, with_suffix: bool = True) -> Table:
-    """Each row is its file's name, or its path if names repeat. Folders, which may be classes, don't set the order."""
+    """Make a row of each file's name, or of its path if names repeat. Folders don't set the order."""
     ordered = sorted((len(own := file.name.rpartition("/")[2]), own, file.name) for file in files)
     cells = [own if with_suffix else MEDIA_NAME.sub("", own) for _, own, _ in ordered]
     return Table(name, pd.DataFrame({column: cells if len(set(cells)) == len(cells) else [p for *_, p in ordered]}))
@@ -56,13 +56,13 @@ def _commonest_kind(files: list[MediaFile]) -> list[MediaFile]:
 
 
 def _folder(file: MediaFile) -> str:
-    """A class's files may lie one step further down, as in `cat/images/`."""
+    """Return the folder that names a file's class, which may be one step up, as in `cat/images/`."""
     *above, folder, _ = file.name.split("/")
     return above[-1] if above and folder.lower() == "images" else folder
 
 
 def _labels_in_names(files: Sequence[MediaFile]) -> list[str] | None:
-    """All before a closing number, as in `cat.12`, or else the first or last word, whichever varies less."""
+    """Read labels from names: all before a closing number, as in `cat.12`, or else the first or last word."""
     stems, found = [MEDIA_NAME.sub("", file.name.rpartition("/")[2]) for file in files], []
     for pattern in map(re.compile, _LABEL_IN_NAME):
         labels = [match[1] for stem in stems if (match := pattern.fullmatch(stem))]

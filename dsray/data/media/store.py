@@ -18,7 +18,7 @@ _BLANKS: dict[MediaKind, str] = {"image": "blank.png", "audio": "blank.wav"}
 def rename_media(
     frames: Sequence[pd.DataFrame], kinds: Mapping[str, MediaKind], files: Mapping[str, MediaFile]
 ) -> tuple[list[pd.DataFrame], dict[str, MediaFile]]:
-    """Files are numbered in the order of the rows, which must be shuffled. An empty cell gets a blank file."""
+    """Rename the files by the order of the rows, which must be shuffled. An empty cell gets a blank file."""
     names: dict[str, str] = {}
 
     def renamed(cells: pd.Series, blank: str) -> pd.Series:
@@ -34,7 +34,7 @@ def rename_media(
 
 
 def place_media(files: Mapping[str, MediaFile], folder: Path) -> None:
-    """Copies of the files, beside the blank ones."""
+    """Copy the files into a folder, beside the blank ones."""
     from PIL import Image
 
     copy_media(files, folder)
@@ -45,7 +45,7 @@ def place_media(files: Mapping[str, MediaFile], folder: Path) -> None:
 
 
 def save_media(files: Mapping[str, MediaFile], folder: Path) -> None:
-    """Only what lies in a zip is copied."""
+    """Record where the files lie. Only those in a zip are copied."""
     place_media({name: file for name, file in files.items() if file.members}, folder / _COPIES)
     paths = {name: f"{_COPIES}/{name}" if file.members else file.path for name, file in files.items()}
     paths |= {name: f"{_COPIES}/{name}" for name in _BLANKS.values()}
@@ -57,7 +57,7 @@ def save_media(files: Mapping[str, MediaFile], folder: Path) -> None:
 
 
 def stored_media(folder: Path) -> dict[str, Path]:
-    """Where each of a saved task's files lies, by its opaque name."""
+    """Return where each of a saved task's files lies, by its opaque name."""
     if not (folder / _RECORD).exists():
         return {}
     record = pd.read_feather(folder / _RECORD)

@@ -48,7 +48,7 @@ class Blender:
             self._run.record(NodeBlended(node=node.id, gain=gain * (gain > _NOISE), members=tuple(self.weights)))
 
     def would_gain(self, node: Node) -> bool:
-        """Whether a little of this node makes the blend better on the folds that it has run."""
+        """Return whether a little of this node makes the blend better on the folds that it has run."""
         run, done = self._run, sorted(node.folds)
         if not self.blends:
             return False
@@ -62,7 +62,7 @@ class Blender:
         return self.blends and self._run.tree.blend_is_stale and self._run.tree.completed > 1
 
     def add_node(self, node_id: int) -> None:
-        """`node_id` is new, or that of a blend which a kill left pending."""
+        """Make the blend a node. `node_id` is new, or that of a blend which a kill left pending."""
         run, task = self._run, self._task
         if node_id == len(run.tree.nodes):
             run.record(NodeRequested(node=node_id, request=Request(step="blend", reason="the search has ended")))
@@ -89,7 +89,7 @@ class Blender:
         run.record(NodeFinished(node=node_id, status="complete", score=whole, seconds=time.monotonic() - started))
 
     def _choose(self, complete: list[Node]) -> None:
-        """The members of the running blend and of earlier ones, each branch's best, and the best of the rest."""
+        """Choose the contenders: the blends' members, each branch's best, and the best of the rest."""
         tree, blends = self._run.tree, self.blends
         complete = sorted(complete, key=lambda node: (tree.relative_loss(node), node.id))
         branch_bests = {node.branch: node.id for node in reversed(complete)}

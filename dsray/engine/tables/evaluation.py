@@ -73,7 +73,7 @@ class TableEvaluation(Evaluation):
         return self._blender.blends and (run.tree.limits.nodes or 0) > 2 and (in_flight > 0 or self._blender.is_due)
 
     def advance(self, node_id: int) -> None:
-        """A resumed node goes on from its scored folds."""
+        """Start the node's next jobs, or finish it. A resumed node goes on from its scored folds."""
         run, node = self._run, self._run.tree.nodes[node_id]
         missing = [fold for fold in range(len(self._task.folds)) if fold not in node.folds]
         if not missing:
@@ -152,13 +152,13 @@ class TableEvaluation(Evaluation):
         self._blender.admit(run.tree.nodes[node.id])
 
     def _needs_sample(self, node: Node) -> bool:
-        """Only a model's new code is likely to break, and only on a large table is a sample much quicker."""
+        """Return whether to try a node on a sample first: a model's new code, on a large table."""
         worthwhile = len(self._sample.train) * 5 <= len(self._task.folds[0].train)
         untried = node.request.author == "model" and node.estimate is None and not node.folds
         return self._run.options.sample_first and worthwhile and untried
 
     def _reason_to_stop(self, node: Node) -> str | None:
-        """Checked after each fold, until so few are left that the workers have begun them."""
+        """Return why a node gets no more folds, if so. The last few are left to run, as they have begun."""
         options, leader, done = self._run.options, self._run.tree.leader, sorted(node.folds)
         begun = len(done) > 1 and len(self._task.folds) - len(done) <= self._sandbox.workers(node.gpu)
         if leader is None or not done or begun:
@@ -171,7 +171,7 @@ class TableEvaluation(Evaluation):
         if not options.race or own <= leaders * (1 + noise) or self._blender.would_gain(node):
             return None
         where = "the first fold" if len(done) == 1 else f"{len(done)} folds"
-        return f"behind node {leader.id} on {where}" + ", and no help to the blend" * self._blender.blends
+        return f"behind node {leader.id} on {where}" + (", and no help to the blend" if self._blender.blends else "")
 
     def _refit(self, weights: dict[int, float], most: int) -> None:
         schedule = self._schedule
@@ -220,13 +220,13 @@ class TableEvaluation(Evaluation):
         self._storage.trim({node.id for node in self._blender.contenders})
 
     def _on_refit(self, node: int, job: FitJob, result: JobResult) -> None:
-        """After a failed refit the scored models' predictions still stand."""
+        """Store a refit. If it failed, the scored models' predictions still stand."""
         if not isinstance(outcome := self._check(job, result), Failure):
             self._storage.keep(node, None, outcome, result.model)
             self._run.record(NodeRefitted(**work_of(node, result)))
 
     def _score(self, node: int, rows: np.ndarray, predicted: np.ndarray, result: JobResult | None) -> Score | None:
-        """If the user's metric can't score them, the node fails."""
+        """Score predictions. If the user's metric can't, the node fails."""
         try:
             return score(self._task, rows, predicted)
         except MetricFailed as error:
@@ -245,7 +245,7 @@ class TableEvaluation(Evaluation):
 
 
 def _sample_of(task: Task) -> Fold:
-    """Part of the first fold, with some rows of every class so that sound code doesn't fail on it."""
+    """Return part of the first fold, with some rows of every class so that sound code doesn't fail on it."""
     train, held = task.folds[0]
     size = max(_SMALLEST_SAMPLE, int(len(train) * _SAMPLE_SHARE))
     columns = task.labels[train].reshape(len(train), -1).T

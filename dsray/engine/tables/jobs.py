@@ -17,13 +17,13 @@ from dsray.tasks.task import Task
 
 
 def rows_of(task: Task, fold: int | None) -> Fold:
-    """A refit with no test rows predicts one of its own, to show that it can."""
+    """Return a fold's rows, or a refit's. A refit with no test rows predicts one of its own, to show that it can."""
     everything = np.arange(len(task.labels))
     return Fold(everything, everything[: 0 if task.has_test else 1]) if fold is None else task.folds[fold]
 
 
 def seed_of(run_seed: int, fold: int | None) -> int:
-    """The same for all nodes, so that luck cancels out."""
+    """Return a fold's seed. It is the same for all nodes, so that luck cancels out."""
     return run_seed + (fold or 0)
 
 
@@ -54,6 +54,6 @@ def save_model(folder: RunFolder, node: int, fold: int | None, model: bytes) -> 
 
 
 def task_files(folder: RunFolder, task: Task) -> dict[str, Path]:
-    """The allow-list of what candidates may read, by each file's path in their copy."""
+    """Return the files that candidates may read, by each one's path in their copy."""
     sides = {f"side/{file.name}": file for file in folder.task.glob("side/*.parquet")}
     return sides | {f"media/{name}": file for name, file in stored_media(folder.task).items()}

@@ -16,7 +16,7 @@ from dsray.tasks.task import Task
 
 
 def pick_winner(tree: Tree, task: Task) -> Node | None:
-    """The best complete node. If time ran out before any was, the partial one that got furthest."""
+    """Return the best complete node. If time ran out before any was, the partial one that got furthest."""
     partial = (node for node in tree.nodes if node.status == "partial" and node.folds and task.has_test)
     return tree.best or max(partial, key=lambda node: len(node.folds), default=None)
 
@@ -55,7 +55,7 @@ def _pretrained(code: str) -> tuple[str, ...]:
 
 
 def submission_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """Also the rule that turned its predictions into labels."""
+    """Return a node's submission, and the rule that turned its predictions into labels."""
     rows = np.concatenate([task.folds[fold].held for fold in sorted(node.folds)])
     held = folder.held_predictions(node)
     final = final_predictions(folder, tree, task, node) if task.has_test else held
@@ -63,7 +63,7 @@ def submission_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> tupl
 
 
 def final_predictions(folder: RunFolder, tree: Tree, task: Task, node: Node) -> np.ndarray:
-    """For the test rows."""
+    """Return a node's predictions for the test rows."""
     mixture = _mixture(tree, task, node)
     return mixture.predict(task.spec.pooling, lambda model: folder.predictions(model.node, model.fold, "test"))
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection
 
 from dsray.core.interfaces import Sandbox
+from dsray.core.jobs import DEVICES
 from dsray.core.node import Node
 from dsray.engine.evaluation import seconds_until_closing
 from dsray.engine.run import Run
@@ -16,7 +17,7 @@ _SLACK = 1.1
 
 
 class Schedule:
-    """`jobs` is the evaluation's live set of nodes and stages."""
+    """Says what still fits in the time. `jobs` is the evaluation's live set of nodes and stages."""
 
     def __init__(
         self, run: Run, task: Task, blender: Blender, sandbox: Sandbox, jobs: Collection[tuple[int, str]]
@@ -32,7 +33,7 @@ class Schedule:
 
     @property
     def job_seconds_left(self) -> float:
-        """Until even refits must stop."""
+        """The seconds until even refits must stop."""
         return seconds_until_closing(self._run) - len(self._task.layout.template) * 3e-6
 
     @property
@@ -40,31 +41,31 @@ class Schedule:
         """The blend is fitted while the refits run."""
         weights = self._blender.weights
         due = [node for node in self.to_refit(weights) if weights[node.id] >= _LEAST_WEIGHT]
-        by_device = {False: 0.0, True: 0.0}
+        by_device = dict.fromkeys(DEVICES, 0.0)
         for node in due:
-            by_device[self._sandbox.on_gpu(node.gpu)] += self.refit_seconds(node) / self._sandbox.workers(node.gpu)
+            by_device[self._sandbox.device_for(node.gpu)] += self.refit_seconds(node) / self._sandbox.workers(node.gpu)
         refits = min(max([*by_device.values(), *map(self.refit_seconds, due)]), _MOST_FOR_REFITS * self._allowed)
         return self.job_seconds_left - max(self._blender.closing_seconds, refits)
 
     def fold_seconds_left(self, gpu: bool) -> float:
-        """The longest that a new node's folds may take each, if it is to finish after the work in hand."""
+        """Return the longest that a new node's folds may take each, if it is to finish after the work in hand."""
         tree, folds = self._run.tree, len(self._task.folds)
         if tree.leader is None or tree.limits.seconds is None:
             return math.inf
-        in_hand, on_gpu = 0.0, self._sandbox.on_gpu
-        for node in {node for node, _ in self._jobs if on_gpu(tree.nodes[node].gpu) == on_gpu(gpu)}:
+        in_hand, device_for = 0.0, self._sandbox.device_for
+        for node in {node for node, _ in self._jobs if device_for(tree.nodes[node].gpu) == device_for(gpu)}:
             # One of its folds is likely half done.
             in_hand += (tree.nodes[node].fold_seconds or 0) * max(0.5, folds - len(tree.nodes[node].folds) - 0.5)
         left = self.search_seconds_left
         return min(left, (left * self._sandbox.workers(gpu) - in_hand) / (folds + self._needs_refits * self._growth))
 
     def can_finish(self, node: Node) -> bool:
-        """Whether its other folds could end in time, if it had all the workers."""
+        """Return whether its other folds could end in time, if it had all the workers."""
         rounds = math.ceil((len(self._task.folds) - len(node.folds)) / self._sandbox.workers(node.gpu))
         return rounds * (node.fold_seconds or 0) * 0.8 < self.search_seconds_left
 
     def to_refit(self, weights: dict[int, float]) -> list[Node]:
-        """Those of these nodes that have yet to train on all rows, the weightiest first."""
+        """Return those of these nodes that have yet to train on all rows, by weight."""
         if not self._refits:
             return []
         nodes = (self._run.tree.nodes[node] for node in sorted(weights, key=lambda node: -weights[node]))

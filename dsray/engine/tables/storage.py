@@ -30,7 +30,7 @@ class Storage:
             self._with_models.add(node)
 
     def trim(self, contenders: set[int]) -> None:
-        """Only a node that may yet be in the winner keeps its models. The others' predictions go when room is short."""
+        """Delete the models of nodes that can't be in the winner, and their predictions too past the disk limit."""
         folder, tree = self._run.folder, self._run.tree
         if tree.best is None:
             return

@@ -12,5 +12,5 @@ if status := cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(contex
 
 
 def devices() -> list[Path]:
-    """None where GPUs are only declared. `dxg` is WSL's."""
+    """Return the GPUs' device files. There are none where GPUs are only declared. `dxg` is WSL's."""
     return [*Path("/dev").glob("nvidia*"), *Path("/dev").glob("dxg")]

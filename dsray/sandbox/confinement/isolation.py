@@ -13,7 +13,7 @@ from dsray.sandbox.confinement.namespaces import SHARED_MEMORY, enter_namespaces
 def isolate(
     scratch: Path, readable: list[Path] | None, namespaces: bool, memory: int, network: bool, gpu: bool = False
 ) -> None:
-    """`readable` is None where there is no Landlock. Call it before importing NumPy or Arrow, which start threads."""
+    """Confine this process, before NumPy or Arrow start threads. `readable` is None where there is no Landlock."""
     if readable is not None and len(list(Path("/proc/self/task").iterdir())) > 1:
         raise RuntimeError("this process can't be confined, because it has started threads that would stay outside")
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -24,4 +24,4 @@ def isolate(
     os.chdir(scratch)
     os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
     if readable is not None:
-        confine(readable, [scratch] + [SHARED_MEMORY] * namespaces, network, gpu)
+        confine(readable, [scratch] + ([SHARED_MEMORY] if namespaces else []), network, gpu)

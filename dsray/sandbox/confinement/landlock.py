@@ -30,7 +30,7 @@ _CAPABILITIES_VERSION = 0x20080522
 
 
 def landlock_abi() -> int:
-    """0 where there is no Landlock."""
+    """Return Landlock's version, or 0 where there is none."""
     try:
         return py_landlock.get_abi_version()
     except (py_landlock.LandlockError, OSError):
@@ -50,7 +50,7 @@ def check_confinement(required: bool, available: bool) -> None:
 
 
 def readable_paths(hidden: Iterable[Path], network: bool) -> list[Path]:
-    """The installed software, less the hidden paths. Not `sys.path`, which can hold the user's whole project."""
+    """Return the installed software, less the hidden paths. `sys.path` won't do: it can hold the user's project."""
     settings = [f"/etc/{name}" for name in _SETTINGS + _CERTIFICATES + _NETWORK_SETTINGS * network]
     python = [sys.prefix, sys.base_prefix, *site.getsitepackages(), site.getusersitepackages()]
     roots = {Path(root).resolve() for root in (*_SYSTEM, *settings, *python, str(Path(__file__).parents[2]))}
@@ -59,7 +59,7 @@ def readable_paths(hidden: Iterable[Path], network: bool) -> list[Path]:
 
 
 def _without(root: Path, hidden: Sequence[Path]) -> Iterator[Path]:
-    """Landlock can only allow, so a folder that holds a hidden path is allowed child by child."""
+    """Yield paths that cover a folder but for the hidden ones. Landlock can only allow, and not deny."""
     if not any(path.is_relative_to(root) for path in hidden):
         yield root
     elif root not in hidden:
@@ -69,7 +69,7 @@ def _without(root: Path, hidden: Sequence[Path]) -> Iterator[Path]:
 
 
 def confine(readable: Iterable[Path], writable: Iterable[Path], network: bool, gpu: bool = False) -> None:
-    """Applies to this process and all that it starts, and can't be undone."""
+    """Limit this process and all that it starts. It can't be undone."""
     abi = py_landlock.get_abi_version()
     everything = int(get_supported_fs(abi)) | _UNIX_SOCKETS * (abi >= _UNIX_SOCKETS_SINCE)
     handled = py_landlock.RulesetAttr()
@@ -94,7 +94,7 @@ def confine(readable: Iterable[Path], writable: Iterable[Path], network: bool, g
 
 
 def _drop_capabilities() -> None:
-    """Root could otherwise read other processes' environments."""
+    """Drop all capabilities. Root could otherwise read other processes' environments."""
     header, none = (ctypes.c_uint32 * 2)(_CAPABILITIES_VERSION, 0), (ctypes.c_uint32 * 6)()
     if ctypes.CDLL(None, use_errno=True).capset(header, none) != 0:
         raise OSError(ctypes.get_errno(), "could not drop capabilities")

@@ -13,7 +13,7 @@ MOST_FILES, MOST_BYTES = 10_000, 5 * 10**9  # that a workspace keeps
 
 
 def list_files(root: Path) -> dict[str, Stamp]:
-    """Plain files, less the inputs and what is hidden. It stops one past MOST_FILES."""
+    """List the plain files, less the inputs and what is hidden. It stops one past MOST_FILES."""
     found: dict[str, Stamp] = {}
     for place, folders, names, handle in os.fwalk(root):
         here = Path(place).relative_to(root)
@@ -38,7 +38,7 @@ def read_piece(root: Path, name: str, offset: int, size: int) -> bytes:
 
 
 def write_pieces(root: Path, batch: Batch) -> None:
-    """A file is made anew, never changed in place, because workspaces share files by hard links."""
+    """Write files anew and never in place, because workspaces share files by hard links."""
     for name, offset, piece in batch:
         with contextlib.suppress(NotADirectoryError, IsADirectoryError), _parent(root, name, make=True) as folder:
             if not offset:

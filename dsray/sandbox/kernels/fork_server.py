@@ -1,7 +1,7 @@
 """Kernels are forked from this process.
 
-It has imported the libraries and loaded the run's tables. Each kernel gets a keeper, which holds one end of a leash:
-a byte on it interrupts the kernel, and when it closes the keeper ends the kernel and all that it started.
+It has imported the libraries and loaded the run's tables. Each kernel's parent listens on a control socket:
+a byte interrupts the kernel, and when the socket closes, the parent ends the kernel and all that it started.
 """
 
 import contextlib
@@ -52,9 +52,9 @@ def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool) -> Non
             preloading.load_all(workspace / SHARED)
     actor.sendall(READY)
     while (request := socket.recv_fds(actor, 8192, 1))[0]:
-        setup, (leash,) = os.fsdecode(request[0]), request[1]
-        _fork(_keep, setup, leash, namespaces, fresh_interpreter)
-        os.close(leash)
+        setup, (control,) = os.fsdecode(request[0]), request[1]
+        _fork(_keep, setup, control, namespaces, fresh_interpreter)
+        os.close(control)
         actor.sendall(b".")
         collect_the_dead()
 
@@ -70,16 +70,16 @@ def _fork(work: Callable[..., None], *arguments: object) -> int:
     os._exit(0)
 
 
-def _keep(setup: str, leash: int, namespaces: bool, fresh_interpreter: bool) -> None:
-    os.closerange(3, leash)
-    os.closerange(leash + 1, 256)
+def _keep(setup: str, control: int, namespaces: bool, fresh_interpreter: bool) -> None:
+    os.closerange(3, control)
+    os.closerange(control + 1, 256)
     adopt_orphans()
     kernel, status = _fork(_become_kernel, setup, namespaces, fresh_interpreter), None
     with contextlib.suppress(OSError):
-        os.write(leash, f"{kernel}\n".encode())
+        os.write(control, f"{kernel}\n".encode())
         while not (status := os.waitpid(kernel, os.WNOHANG))[0]:
-            if select.select([leash], [], [], 0.1)[0]:
-                if not os.read(leash, 1):
+            if select.select([control], [], [], 0.1)[0]:
+                if not os.read(control, 1):
                     break
                 os.killpg(kernel, signal.SIGINT)
     with contextlib.suppress(OSError):
@@ -89,7 +89,7 @@ def _keep(setup: str, leash: int, namespaces: bool, fresh_interpreter: bool) -> 
     shutil.rmtree(Path(setup).parent, ignore_errors=True)
     if status and status[0]:
         with contextlib.suppress(OSError):
-            os.write(leash, f"{os.waitstatus_to_exitcode(status[1])}\n".encode())
+            os.write(control, f"{os.waitstatus_to_exitcode(status[1])}\n".encode())
 
 
 def _become_kernel(setup: str, namespaces: bool, fresh_interpreter: bool) -> None:

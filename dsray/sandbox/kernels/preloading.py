@@ -25,7 +25,7 @@ _places: dict[str, Path] = {}
 
 
 def load_all(shared: Path) -> None:
-    """Done once before the forks, so that no question reads a file. The driver made these pickles."""
+    """Load the tables once, before the forks, so that no question reads a file. The driver made these pickles."""
     for path in sorted((shared / TABLES).rglob("*.pickle")):
         _tables[str(path.relative_to(shared / TABLES).with_suffix(""))] = pickle.loads(path.read_bytes())
 
@@ -35,7 +35,7 @@ def use(shared: Path, home: Path) -> None:
 
 
 def preload(namespace: dict[str, Any], helper_code: str, rows: int | None = None) -> None:
-    """With `rows`, each table is cut to so many and no file can be found, to show whether an answer needs the data."""
+    """Define the library in a kernel. With `rows`, tables are cut and files hidden, to show if an answer needs them."""
     import numpy
     import pandas
 
@@ -71,7 +71,7 @@ def answer(value: Any) -> None:
 
 
 def _memoise(helper: types.ModuleType, code: str) -> None:
-    """Slow results are shared between questions, but only while the library is as it was loaded."""
+    """Share helpers' slow results between questions, for as long as the library is as it was loaded."""
 
     def state() -> str:
         plain = (dict, list, set)

@@ -43,7 +43,7 @@ def serve(order_file: Path, namespaces: bool) -> None:
     app.shell.system = app.shell.system_raw  # `!ls` would otherwise need a terminal device
 
     def seed() -> None:
-        """So that a replay gives the state that was lost."""
+        """Seed the global generators, so that a replay gives the state that was lost."""
         app.shell.events.unregister("pre_execute", seed)
         random.seed(0)
         numpy.random.seed(0)

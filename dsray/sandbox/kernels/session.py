@@ -30,7 +30,7 @@ _CHANNELS = ("shell", "iopub", "stdin", "control", "hb")
 
 class Session:
     def __init__(self, folder: Path, order: KernelSetup) -> None:
-        """`folder` holds the order and, within the kernel's reach, its scratch folder."""
+        """Connect to a kernel. `folder` holds its setup and its scratch folder."""
         self.scratch, self.order_file = order.scratch, folder / "order"
         self._memory = order.memory
         self._leash, self.their_leash = socket.socketpair()
@@ -77,7 +77,7 @@ class Session:
         return CellResult(outcome, outputs.whole(), note, time.monotonic() - began)
 
     def end(self) -> None:
-        """From any thread. A cell that is running comes back as dead."""
+        """End the kernel, from any thread. A cell that is running comes back as dead."""
         with contextlib.suppress(OSError):
             self._leash.shutdown(socket.SHUT_WR)
 
@@ -108,8 +108,8 @@ class Session:
             return "The cell ran past the limit of {limit:.3g} s and could not be interrupted, so its kernel was ended."
         used = 0
         with contextlib.suppress(psutil.Error):
-            if keeper := psutil.Process(self._process).parent():
-                used = memory_of_descendants(keeper, self._memory)
+            if guard := psutil.Process(self._process).parent():
+                used = memory_of_descendants(guard, self._memory)
         if used > self._memory:
             return f"The kernel used {used / 1e6:,.0f} MB, over its cap of {self._memory / 1e6:,.0f} MB, and was ended."
         return None
