@@ -1,6 +1,6 @@
 """dsray solves data-science tasks by a parallel tree search.
 
-The names in `__all__` are the whole Python interface. The subpackages are private.
+The names in `__all__` and those of `dsray.recipes` are the whole Python interface. Other subpackages are private.
 """
 
 import importlib

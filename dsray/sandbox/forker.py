@@ -1,6 +1,6 @@
 """How a process that forks jobs or kernels is started by its actor, and how it ends.
 
-The warm process and the kernels' fork server are both run as `python -m MODULE SOCKET WORKSPACE LOCK SHIPPED [FLAG...]`.
+The warm process and the kernels' fork server both run as `python -m MODULE SOCKET WORKSPACE LOCK SHIPPED [FLAG...]`.
 """
 
 import contextlib

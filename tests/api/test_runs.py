@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import (
+    Story,
     candidate,
     command_here,
     entries_of,
+    infer,
     make_rows,
     mlflow_runs,
     need_landlock,
@@ -23,6 +25,10 @@ from support import (
 )
 
 import dsray
+from dsray.core.events import Limits, RunStopped
+from dsray.runs.limits import resumed_limits
+from dsray.runs.presets import resolve_options
+from dsray.runs.search_setup import Templates, prepare_search
 from dsray.tasks.task import Task
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
@@ -232,3 +238,17 @@ def test_a_kill_just_after_invalid_code_was_proposed_does_not_wedge_the_run(tmp_
     (out / "journal.jsonl").write_text("".join(lines[: ["node_proposed" in line for line in lines].index(True) + 1]))
     assert "GPU must be True or False" in command_here(capsys, "resume", out).stderr
     assert tree_of(out).nodes[0].failure.kind == "invalid"
+
+
+def test_a_resume_with_more_time_drafts_a_recipe_that_was_too_slow(tmp_path):
+    options = resolve_options("auto", {})
+    templates, (task, summary) = Templates.gather(options), infer(make_rows(), target="y")
+    templates.recipes["builtin/slow.py"] = (
+        "from dsray.recipes import Recipe, recipe\n@recipe\ndef slow(data):\n"
+        "    return Recipe('slow', seconds=10, most_share=0.5)\ndef fit(X, y, context): pass"
+    )
+    story = Story(seconds=60)
+    story.record(RunStopped(reason="time", winner=None), elapsed=60)
+    limits = story.tree.limits, resumed_limits(story.tree, Limits(seconds=600))
+    first, resumed = (prepare_search(task, summary, options, templates, 0, own, story.tree) for own in limits)
+    assert "slow" not in first.catalog.drafts and "slow" in resumed.catalog.drafts

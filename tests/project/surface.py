@@ -81,6 +81,7 @@ def _words(annotation):
 def surface():
     lines = [
         *_python(),
+        *(f"python recipes.{name}" for name in dsray.recipes.__all__),
         *_commands(),
         *(line for line in _keys("option", Options) if not line.startswith("option playbook")),
         *_keys("agent-key", AgentSpec),
@@ -89,7 +90,7 @@ def surface():
         *_keys("recipe-key", Remedy),
         *(f"recipe-data {name}" for name in members_of(Profile)),
         *(f"context {name}" for name in members_of(Context)),
-        *(f"strategy {file.stem}" for file in bundled().glob("*.yaml")),
+        *(f"strategy {file.stem}" for file in bundled().glob("*.yaml") if not file.stem.startswith("qa_")),
         *(f"recipe {name}" for name in built_in_names()),
         *(f"metric {name}" for name in METRICS),
     ]

@@ -66,7 +66,7 @@ def test_every_example_and_link_is_well_formed(page):
 
 
 @pytest.fixture(scope="module")
-def desk(shared_ray, tmp_path_factory):
+def user_folder(shared_ray, tmp_path_factory):
     """A folder with the files that the manual speaks of, and a model that answers as gpt-4o."""
     folder, solver = tmp_path_factory.mktemp("manual"), Solver()
     write_task(folder / "house-prices")
@@ -109,18 +109,21 @@ def follow(capsys, *pages):
     return variables
 
 
-def test_getting_started_and_the_pages_that_go_on_from_it(desk, capsys):
+def test_getting_started_and_the_pages_that_go_on_from_it(user_folder, capsys):
     variables = follow(capsys, "getting-started", "predicting", "reviewing", "candidates", "running")
-    assert result_of(desk / "runs/prices")["nodes"] == 4 and variables["result"].score > 0.8
+    assert result_of(user_folder / "runs/prices")["nodes"] == 4 and variables["result"].score > 0.8
     assert list(pd.read_csv("predictions.csv").id) == list(range(201, 241)) and len(pd.read_csv("second.csv"))
-    assert (desk / "agentic_output/answer.md").read_text() == "Those on monthly contracts.\n"
-    (desk / "agentic_output").rename(desk / "first question")
+    assert (user_folder / "agentic_output/answer.md").read_text() == "Those on monthly contracts.\n"
+    (user_folder / "agentic_output").rename(user_folder / "first question")
 
 
-def test_a_metric_a_recipe_and_a_strategy_come_from_outside_the_package(desk, capsys):
-    follow(capsys, "extending")
-    assert (result := result_of(desk / "runs/metric"))["metric"] == "shortfall" and result["direction"] == "minimize"
-    assert tree_of(desk / "runs/recipe").nodes[0].name == "000 draft: upper quartile"
+def test_a_metric_a_recipe_and_a_strategy_come_from_outside_the_package(user_folder, capsys):
+    follow(capsys, "extending", "recipes")
+    assert tree_of(user_folder / "runs/template").nodes[1].name == "001 improve: more trees"
+    assert (result := result_of(user_folder / "runs/metric"))["metric"] == "shortfall" and result[
+        "direction"
+    ] == "minimize"
+    assert tree_of(user_folder / "runs/recipe").nodes[0].name == "000 draft: upper quartile"
     run = dsray.open_run("runs/strategy")
     held = run.predictions(0)
     error = held.actual - held.predicted
@@ -128,6 +131,6 @@ def test_a_metric_a_recipe_and_a_strategy_come_from_outside_the_package(desk, ca
     assert "quantile=0.75" in run.code(0) and "blend" not in set(run.leaderboard().step)
 
 
-def test_the_agents_page(desk, capsys):
+def test_the_agents_page(user_folder, capsys):
     assert follow(capsys, "agents")["result"].output == "Those on monthly contracts."
-    assert tree_of(desk / "agentic_output").finished == 2
+    assert tree_of(user_folder / "agentic_output").finished == 2

@@ -105,7 +105,9 @@ def test_warnings_come_for_leaks_ids_and_drift_and_not_otherwise(tmp_path, probl
         refund=codes * 10 + np.random.default_rng(0).random(1200),
         status=[f"s{c % 3}" for c in codes],
     )
-    assert ("read off 'refund'" + ", 'status'" * (problem != "regression")) in warnings_of(tmp_path, leaks)
+    assert ("'refund' predicts" if problem == "regression" else "'refund', 'status' predicts") in warnings_of(
+        tmp_path, leaks
+    )
     assert "The id 'id' predicts" in warnings_of(tmp_path, rows.assign(id=rows.y.rank(method="first")))
     late = rows.id > 900
     drifted = rows.assign(x=rows.x + 2 * late, colour=rows.colour.mask(late & (rows.id % 2 == 0), "black"))
