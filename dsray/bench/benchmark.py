@@ -13,6 +13,7 @@ from dsray.bench.results import Outcome, load_outcomes, save_outcomes
 from dsray.bench.summary import Summary
 from dsray.core.errors import DsrayError
 from dsray.core.utils.files import locked, write_durably
+from dsray.core.utils.units import format_score
 from dsray.report.terminal import Terminal, short
 from dsray.tracking.benchmarks import BenchLog
 from dsray.tracking.settings import STORE, sqlite_file, tracking_uri
@@ -53,7 +54,7 @@ def _run_cells(definition: Definition, cells: list[Cell], out: Path, address: st
         for number, cell in enumerate(due, 1):
             outcome = run_cell(cell, out / "cells" / cell.key, address, os.environ | {"MLFLOW_TRACKING_URI": store})
             save_outcomes(results, outcomes := outcomes | {cell.key: outcome})
-            result = "not graded" if outcome.score is None else f"{outcome.metric} {outcome.score:.5g}"
+            result = "not graded" if outcome.score is None else f"{outcome.metric} {format_score(outcome.score)}"
             terminal.say(f"{number:>4}  {cell.key}  {outcome.error or result}, {outcome.seconds:.0f} s")
     finally:
         done = [outcomes[cell.key] for cell in cells if cell.key in outcomes]

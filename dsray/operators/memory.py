@@ -5,6 +5,7 @@ from collections import Counter
 
 from dsray.core.node import Node
 from dsray.core.tree import Tree
+from dsray.core.utils.units import format_score
 
 NOT_THE_CODES_FAULT = ("duplicate", "model")  # kinds of failure
 _BEST, _LATEST, _LESSONS, _LOG_ENTRIES = 4, 4, 5, 8
@@ -16,7 +17,7 @@ def outcome(node: Node, tree: Tree) -> str:
     if node.failure:
         return f"failed: {node.failure.summary[:120]}"
     if node.score:
-        return f"scored {node.score.value:.5g}"
+        return f"scored {format_score(node.score.value)}"
     if node.works:
         return f"stopped early, with a loss {tree.relative_loss(node) - 1:.1%} above the best"
     return "in progress"

@@ -189,7 +189,9 @@ class ProblemKind(ABC):
 
     def predicted_table(self, predicted: np.ndarray, classes: list[str], targets: list[str]) -> pd.DataFrame:
         """Return predictions for a person to read."""
-        return pd.DataFrame(self.unpacked(predicted), columns=column_names("predicted", targets[: self.targets]))
+        cells = self.unpacked(predicted).reshape(len(predicted), -1)
+        names = targets if cells.shape[1] == len(targets) else list(map(str, range(cells.shape[1])))
+        return pd.DataFrame(cells, columns=column_names("predicted", names))
 
     def actual_table(self, labels: np.ndarray, classes: list[str], targets: list[str]) -> pd.DataFrame:
         return pd.DataFrame(labels, columns=column_names("actual", targets))

@@ -14,7 +14,7 @@ from dsray.core import events
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.core.utils.strings import printable
-from dsray.core.utils.units import format_duration
+from dsray.core.utils.units import format_duration, format_score
 from dsray.report import words
 
 _MOST_ROWS = 6
@@ -111,7 +111,7 @@ class Board:
             branch = branches[root]
             table.add_row(
                 Text(printable(tree.nodes[root].name)),
-                "-" if branch.score is None else f"{branch.score:.5g}",
+                "-" if branch.score is None else format_score(branch.score),
                 f"{len(tree.branches[root]):,}",
                 f"{branch.failed:,}",
                 f"{branch.seconds / total:.0%}",

@@ -11,7 +11,7 @@ import jinja2
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.utils.files import write_durably
 from dsray.core.utils.own_files import write_output
-from dsray.core.utils.units import format_duration
+from dsray.core.utils.units import format_duration, format_score
 from dsray.core.utils.urls import without_password
 from dsray.journal.history import score_of
 from dsray.report import words
@@ -63,7 +63,7 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "score": lambda node: "" if node is None or (value := score_of(node)) is None else f"{value:.5g}",
+        "score": lambda node: "" if node is None or (value := score_of(node)) is None else format_score(value),
         "percent": lambda share: f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}",
         "number": "{:,}".format,
         "duration": format_duration,

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from dsray.core.node import Node
-from dsray.core.utils.units import format_duration
+from dsray.core.utils.units import format_duration, format_score
 from dsray.journal.folder import RunFolder
 from dsray.journal.history import History, State, score_of, standing
 from dsray.report import words
@@ -148,7 +148,7 @@ class Overview:
         source = words.score_source(self.history.tree, len(winner.folds))
         if error := standard_error([fold.value for fold in winner.folds.values()]):
             source = f"± {float(f'{error:.2g}'):g} (standard error), {source}"
-        return Tile(label, f"{score:.5g}", source if task.verified else f"unverified, {source}")
+        return Tile(label, format_score(score), source if task.verified else f"unverified, {source}")
 
     def _cost_tile(self) -> Tile:
         tree = self.history.tree

@@ -2,6 +2,7 @@
 
 from dsray.core.events import WorkersReady
 from dsray.core.tree import Tree
+from dsray.core.utils.units import format_score
 
 _STOPPED = {
     "time": "The time is up",
@@ -24,7 +25,7 @@ def count(number: int, noun: str) -> str:
 
 
 def scored(tree: Tree, value: float) -> str:
-    return f"{tree.start.task.metric} {value:.5g}{'' if tree.start.task.verified else ' (unverified)'}"
+    return f"{tree.start.task.metric} {format_score(value)}{'' if tree.start.task.verified else ' (unverified)'}"
 
 
 def score_source(tree: Tree, folds_scored: int) -> str:

@@ -13,6 +13,7 @@ from dsray.agent.tools.tool import Tool, ToolError, tool_from
 from dsray.core.events import JournalEntry
 from dsray.core.options import SandboxOptions
 from dsray.core.tree import Tree
+from dsray.core.utils.units import format_score
 from dsray.engine.run import Run
 from dsray.journal.folder import RunFolder
 from dsray.journal.journal import Journal, JournalReader
@@ -110,6 +111,6 @@ def _account(folder: RunFolder, workspace: Path, has_test: bool) -> str:
             *(f"Warning: {warning}" for warning in task.warnings),
             f"The best of {result['nodes']} candidates is {tree.nodes[result['winner']].name}. It wrote {saved}.",
             f"The user can apply it with `dsray predict searches/{name} ROWS`, in the working folder.",
-            f"Verified on hidden rows: {task.metric} {result['score']:.5g}",
+            f"Verified on hidden rows: {task.metric} {format_score(result['score'])}",
         ]
     )

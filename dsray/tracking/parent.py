@@ -9,6 +9,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag
 
 from dsray.core.node import Node
 from dsray.core.tree import Tree
+from dsray.core.utils.units import format_score
 from dsray.journal.folder import RunFolder
 from dsray.tracking.curves import score_key
 from dsray.tracking.store import NOTE_TAG, PARENT_TAG, as_markdown, flag, log, milliseconds, points
@@ -38,7 +39,9 @@ def close_parent(
     tags |= {"verified": flag(tree.start.task.verified)} if tree.start.task.scored else {}
     notes = [f"[The nodes, best first](#/experiments/{experiment}/runs?{MODE}&{urlencode(ranking(tree, run_id))})"]
     if winner and winner.score:
-        notes.append(as_markdown(f"The winner is {winner.name}: {tree.start.task.metric} {winner.score.value:.5g}."))
+        notes.append(
+            as_markdown(f"The winner is {winner.name}: {tree.start.task.metric} {format_score(winner.score.value)}.")
+        )
     notes += [as_markdown(str(result[field])) for field in ("answer", "error") if result.get(field)]
     notes += [as_markdown(f"Warning: {warning}") for warning in tree.start.task.warnings]
     log(client, run_id, points(metrics, tree.started + tree.elapsed), tags=tags | {NOTE_TAG: "\n\n".join(notes)})

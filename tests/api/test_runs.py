@@ -25,6 +25,7 @@ from support import (
 )
 
 import dsray
+from dsray.core.code.space import read_space
 from dsray.core.events import Limits, RunStopped
 from dsray.runs.limits import resumed_limits
 from dsray.runs.presets import resolve_options
@@ -133,6 +134,9 @@ def test_a_better_branch_gets_more_nodes_and_the_journal_says_why(tmp_path):
     assert "pruner" in tree.dropped[0] and 1 not in tree.dropped
     reasons = [node.request.reason for node in tree.nodes if node.step == "tune"]
     assert all("Optuna" in reason for reason in reasons[:15]) and reasons[-1].startswith("late in the run")
+    for node in (node for node in tree.nodes if node.step == "tune"):
+        code = (result.folder / f"nodes/{node.id:03d}/solution.py").read_text()
+        assert read_space(code)["shift"].start == node.proposal.params["shift"]
     assert all(len(node.folds) == 1 for node in tree.branch(0)[2:]), "a hopeless node stops after one fold"
     assert tree.leader.proposal.params["shift"] > 0.05
 

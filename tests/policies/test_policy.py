@@ -1,5 +1,6 @@
 """The tree policy and real Optuna, on trees whose scores the test makes up."""
 
+import logging
 import math
 import random
 from collections import Counter
@@ -48,8 +49,10 @@ def test_the_sampler_alone_favours_the_best_branch_and_still_explores(levels):
 
 
 @pytest.mark.parametrize("levels", [(1.0, 1.01, 2.0, 3.0), (3.0, 2.0, 1.01, 1.0)])
-def test_only_hopeless_branches_are_dropped_whatever_their_order(levels):
+def test_only_hopeless_branches_are_dropped_whatever_their_order(levels, caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("optuna"), "propagate", True)
     tree, counts = grow(levels, 60, branch_patience=2)
+    assert not caplog.records, "Optuna's announcements would land among the run's lines"
     assert {levels[branch] for branch in tree.dropped} == {2.0, 3.0}
     assert all(counts[branch] == 2 and "pruner" in reason for branch, reason in tree.dropped.items())
 

@@ -1,4 +1,4 @@
-"""Durations as people write and read them."""
+"""Durations and scores as people write and read them."""
 
 import re
 from datetime import timedelta
@@ -26,3 +26,8 @@ def format_duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60}h{minutes % 60:02d}m"
     return f"{minutes}m{rest:02d}s" if minutes else f"{rest}s"
+
+
+def format_score(score: float) -> str:
+    """Give five digits, or all the whole ones of a number such as a price."""
+    return f"{score:.0f}" if 99_999 < abs(score) < 1e12 else f"{score:.5g}"

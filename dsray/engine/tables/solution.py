@@ -11,6 +11,7 @@ from dsray.core.errors import some_of
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.core.utils.strings import one_line, printable
+from dsray.core.utils.units import format_score
 from dsray.journal.folder import RunFolder
 from dsray.journal.history import score_of
 from dsray.recipes.bundler import Bundle
@@ -38,7 +39,7 @@ def solution_source(folder: RunFolder, tree: Tree, node: Node, targets: list[str
     facts = {
         "Task": task.name,
         "Target": some_of(targets),
-        "Score": f"{task.metric} {score:.5g} on {folds} ({better} is better)",
+        "Score": f"{task.metric} {format_score(score)} on {folds} ({better} is better)",
         "Node": node.name,
         "Plan": node.proposal.plan[:600],
     }
