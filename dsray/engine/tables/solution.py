@@ -32,8 +32,8 @@ _HOW_TO_RUN = """To train it on all the rows and predict the test rows, or other
 
 def solution_source(folder: RunFolder, tree: Tree, node: Node, targets: list[str]) -> str:
     """Return a node's code with a docstring about it, and with a block that runs it as a script."""
-    assert node.proposal is not None
     task, score = tree.start.task, score_of(node)
+    assert node.proposal is not None and score is not None
     folds = f"{len(node.folds)} of {task.folds} folds" if len(node.folds) < task.folds else "held-out rows"
     better = "higher" if task.direction == "maximize" else "lower"
     facts = {
