@@ -68,7 +68,7 @@ def turn(source: Path, work: Path) -> dict[str, float]:
         "median_ms": median(gaps),
         "p90_ms": quantiles(gaps, n=10)[-1],
         "summaries": len(asks) - _TURNS,
-        "largest_prompt_and_reply": max(tokens_of(ask) + ask.body["max_tokens"] for ask in asks),
+        "largest_prompt_and_reply": max(tokens_of(ask) + ask.reply_tokens for ask in asks),
     }
 
 

@@ -15,6 +15,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Literal, Self
 
+from wire_formats import Reply, chat_response, stream
+
 _HEADINGS = {
     "draft": "Write a first solution",
     "debug": "Repair the code",
@@ -33,24 +35,33 @@ class Ask:
     body: dict[str, Any]
     key: str
     time: float
+    path: str = ""
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        return self.body.get("messages") or self.body.get("input") or []
 
     @property
     def system(self) -> str:
-        return str(self.body.get("system") or self.body["messages"][0]["content"])
+        return _text(self.body.get("system") or self.body.get("instructions") or self.messages[0])
 
     @property
     def user(self) -> str:
-        content = self.body["messages"][-1]["content"]
-        return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+        return _text(self.messages[-1])
 
     @property
     def turn(self) -> int:
         """How many replies the conversation holds already."""
-        return sum(message["role"] == "assistant" for message in self.body["messages"])
+        return sum(m.get("role") == "assistant" or m.get("type") == "function_call" for m in self.messages)
 
     @property
     def text(self) -> str:
-        return "\n".join(str(message.get("content") or "") for message in self.body["messages"])
+        return "\n".join(map(_text, self.messages))
+
+    @property
+    def reply_tokens(self) -> int:
+        names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        return next((self.body[name] for name in names if name in self.body), 0)
 
     @property
     def kind(self) -> str:
@@ -59,7 +70,13 @@ class Ask:
 
     @property
     def tokens(self) -> int:
-        return len(self.system + self.user if len(self.body["messages"]) < 3 else self.text) // 4
+        return len(self.system + self.user if len(self.messages) < 3 else self.text) // 4
+
+
+def _text(part: Any) -> str:
+    if isinstance(part, dict):
+        return _text(part.get("content") or part.get("text") or part.get("output"))
+    return "".join(map(_text, part)) if isinstance(part, list) else str(part or "")
 
 
 @dataclass(frozen=True)
@@ -71,15 +88,19 @@ class Answer:
     calls: Sequence[tuple[str, dict[str, Any] | str]] = ()  # native tool calls
     finish: str = "stop"
     headers: dict[str, str] = field(default_factory=dict)
-    replace: dict[str, Any] = field(default_factory=dict)  # fields of the response
-    fault: Literal["drop", "trickle", "garbage"] | None = None
+    fields: dict[str, Any] = field(default_factory=dict)  # more of the message, such as reasoning_content
+    signature: str | None = None  # of a block of thought, in Anthropic's protocol or the Responses API
+    cost: float | None = None  # as OpenRouter reports it
+    has_usage: bool = True
+    pause: float = 0.0  # between the pieces of a stream
+    fault: Literal["drop", "trickle", "garbage", "break"] | None = None  # `break` ends a stream halfway
 
 
 Script = Callable[[Ask], Answer | str]
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    """Speaks OpenAI's protocol, and Anthropic's at its own path."""
+    """Speaks OpenAI's two protocols, Anthropic's and Ollama's, each at its own path."""
 
     request_queue_size = 128
 
@@ -108,37 +129,42 @@ class _Handler(BaseHTTPRequestHandler):
             self.headers.get(name, "").removeprefix("Bearer ") for name in ("x-api-key", "api-key", "Authorization")
         )
         key = " ".join(dict.fromkeys(filter(None, sent)))
-        ask = Ask(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), key, time.monotonic())
+        ask = Ask(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), key, time.monotonic(), self.path)
+        if self.path.endswith("/api/show"):  # Ollama's facts about a model
+            return self.send_error(404)
         self.server.asks.append(ask)
         answer = given if isinstance(given := self.server.script(ask), Answer) else Answer(given)
         if answer.fault == "drop":
-            return
-        content = b"<html>" if answer.fault == "garbage" else json.dumps(self._response(ask, answer)).encode()
+            return None
+        streams = ask.body.get("stream") and answer.status < 400
         with contextlib.suppress(ConnectionError):
             self.send_response(answer.status)
-            for name, value in {"Content-Type": "application/json", **answer.headers}.items():
+            self.send_header("Content-Type", "text/event-stream" if streams else "application/json")
+            for name, value in answer.headers.items():
                 self.send_header(name, value)
             self.end_headers()
             while answer.fault == "trickle" and not self.server.closing.wait(0.05):
                 self.wfile.write(b" ")
-            self.wfile.write(content)
+            for piece in self._pieces(ask, answer)[: 2 if answer.fault == "break" else None]:
+                self.wfile.write(piece)
+                time.sleep(answer.pause)
+        return None
 
-    def _response(self, ask: Ask, answer: Answer) -> dict[str, Any]:
+    def _pieces(self, ask: Ask, answer: Answer) -> list[bytes]:
+        if answer.fault == "garbage":
+            return [b"<html>"]
         if answer.status >= 400:
-            return {"error": {"message": answer.text, "type": "error"}}
-        used = ask.tokens, ask.body.get("max_tokens", 0) if answer.finish == "length" else len(answer.text or "") // 4
-        if self.path.endswith("/messages"):
-            usage = {"input_tokens": used[0], "output_tokens": used[1]}
-            fields = {"content": [{"type": "text", "text": answer.text}], "stop_reason": "end_turn", "usage": usage}
-        else:
-            usage = {"prompt_tokens": used[0], "completion_tokens": used[1], "total_tokens": sum(used)}
-            message: dict[str, Any] = {"role": "assistant", "content": answer.text}
-            for number, (name, given) in enumerate(answer.calls):
-                function = {"name": name, "arguments": given if isinstance(given, str) else json.dumps(given)}
-                call = {"id": f"call{ask.turn}x{number}", "type": "function", "function": function}
-                message.setdefault("tool_calls", []).append(call)
-            fields = {"choices": [{"index": 0, "message": message, "finish_reason": answer.finish}], "usage": usage}
-        return {"id": "scripted", "created": 0, "model": ask.body["model"], **fields, **answer.replace}
+            return [json.dumps({"error": {"message": answer.text, "type": "error"}}).encode()]
+        calls = [
+            (f"call{ask.turn}x{number}", name, given if isinstance(given, str) else json.dumps(given))
+            for number, (name, given) in enumerate(answer.calls)
+        ]
+        text = answer.text or ""
+        written = ask.reply_tokens if answer.finish == "length" else len(text) // 4
+        usage = (ask.tokens, written) if answer.has_usage else None
+        model = ask.body.get("model", "")
+        reply = Reply(model, text, calls, answer.finish, usage, answer.fields, answer.cost, answer.signature)
+        return list(stream(self.path, reply)) if ask.body.get("stream") else [json.dumps(chat_response(reply)).encode()]
 
     def log_message(self, format: str, *args: Any) -> None:
         pass

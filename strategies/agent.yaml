@@ -3,8 +3,7 @@
 
 preset: agent  # keep this line in a copy
 playbook: conversation
-model: gpt-4o
-max_tokens: 32000  # for a conversation, the size of its whole context
+model: default  # a current one of whichever provider has a key
 max_turns: 10
 planner: true  # once it has tools or sub-agents
 creativity: precise

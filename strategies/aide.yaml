@@ -1,7 +1,7 @@
 # AIDE: draft several solutions, repair those that break, and improve the best by one change at a time.
 
 preset: aide  # keep this line in a copy
-model: gpt-4o
+model: default  # a current one of whichever provider has a key
 default_nodes: 10
 
 num_drafts: 5

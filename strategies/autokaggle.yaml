@@ -2,8 +2,7 @@
 
 preset: autokaggle  # keep this line in a copy
 playbook: phases
-model: gpt-4o
-max_tokens: 32000  # for a conversation, the size of its whole context
+model: default  # a current one of whichever provider has a key
 max_turns: 10  # of each attempt
 max_attempts_per_phase: 5
 success_threshold: 3.0

@@ -1,7 +1,7 @@
 # AutoMind: AIDE's tree, with expert tricks, past cases, and hard plans coded step by step.
 
 preset: automind  # keep this line in a copy
-model: gpt-4o
+model: default  # a current one of whichever provider has a key
 default_nodes: 10
 
 num_drafts: 5

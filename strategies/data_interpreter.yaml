@@ -2,8 +2,7 @@
 
 preset: data_interpreter  # keep this line in a copy
 playbook: conversation
-model: gpt-4o
-max_tokens: 32000  # for a conversation, the size of its whole context
+model: default  # a current one of whichever provider has a key
 max_turns: 10
 plan_tasks: true
 max_retries: 3

@@ -1,7 +1,7 @@
 # DS-Agent: a chain of plan, execute and log, guided by retrieved cases.
 
 preset: dsagent  # keep this line in a copy
-model: gpt-4o
+model: default  # a current one of whichever provider has a key
 default_nodes: 10
 
 chain: true

@@ -2,9 +2,8 @@
 
 preset: qa_answer  # keep this line in a copy
 playbook: answer
-model: gpt-4o-mini
+model: default-small  # a current, cheap one of whichever provider has a key
 temperature: 0
-max_tokens: 16000
 prompt_tokens: 4000
 max_turns: 6
 parallel_calls: 24  # and so many questions at once

@@ -2,8 +2,7 @@
 
 preset: qa_learn  # keep this line in a copy
 playbook: learn
-model: gpt-4o
-max_tokens: 64000
+model: default  # a current one of whichever provider has a key
 max_turns: 10  # of each attempt
 max_stages: 10  # seeds
 max_attempts_per_phase: 3

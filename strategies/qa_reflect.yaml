@@ -2,7 +2,6 @@
 
 preset: qa_reflect  # keep this line in a copy
 playbook: reflect
-model: gpt-4o
-max_tokens: 64000
+model: default  # a current one of whichever provider has a key
 max_stages: 20  # groups of similar questions
 max_attempts_per_phase: 2

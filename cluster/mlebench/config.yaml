@@ -6,11 +6,11 @@ dsray: &recipes
     TIME_LIMIT_SECS: 86400
     STEP_LIMIT: 500
 
-dsray/gpt-4o:
+dsray/openai:
   <<: *recipes
   kwargs_type: argparse
   kwargs:  # flags of `dsray run`
-    model: gpt-4o
+    model: gpt-6.2-sol
     max-cost: 20
   env_vars:
     <<: *limits

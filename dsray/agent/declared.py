@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.options import Options
 from dsray.core.options.agents import AgentRole, AgentSettings, AgentSpec
+from dsray.llm.listing import resolve_default
+from dsray.llm.model import CallSettings
 
 MAIN = "agent"
 QUERY, CHUNKS = "sys.query", "formalized_content"
@@ -30,6 +32,18 @@ def fill(template: str, values: Mapping[str, str]) -> str:
 
 def variables_in(template: str) -> list[str]:
     return [double or single for escaped, double, single in _VARIABLE.findall(template) if not escaped]
+
+
+def call_settings_of(spec: AgentSpec, options: Options) -> CallSettings:
+    """Return how an agent's model is asked. `spec` is one of `DeclaredAgents.agents`."""
+    return CallSettings(
+        spec.model or "code",
+        {name: getattr(spec, name) for name in (*SAMPLING, "reasoning_effort")},
+        reply_tokens=spec.reply_tokens,
+        context_tokens=spec.context_tokens,
+        retries=None if options.plan_tasks else spec.max_retries,  # there, it counts repairs
+        delay=spec.delay_after_error,
+    )
 
 
 class DeclaredAgents:
@@ -76,15 +90,16 @@ class DeclaredAgents:
         if spec.name in self.agents:
             raise DsrayError(f"Two agents are named {spec.name!r}. Give each its own name.")
         self.agents[spec.name] = spec
-        inherited = {
-            name: getattr(options, name) for name in (*AgentSettings.model_fields, "max_tokens", "temperature")
-        }
+        shared = (*AgentSettings.model_fields, "temperature", "reasoning_effort", "reply_tokens")
+        inherited = {name: getattr(options, name) for name in shared}
         sampling = dict.fromkeys(SAMPLING) if spec.creativity else {}  # its own preset outranks the top level's values
         layers = (_DEFAULTS, _preset(spec.creativity or options.creativity), inherited | sampling, dict(spec))
         settled = {name: value for layer in layers for name, value in layer.items() if value is not None}
         names = tuple(sub if isinstance(sub, str) else self._add(sub) for sub in spec.sub_agents)
-        self.agents[spec.name] = spec.model_copy(update=settled | {"sub_agents": names})
-        if settled["max_tokens"] < _SMALLEST_CONTEXT:
+        context = spec.context_tokens or spec.max_tokens or options.stated_tokens[0]
+        settled |= {"sub_agents": names, "context_tokens": context, "model": resolve_default(spec.model, options)}
+        self.agents[spec.name] = spec.model_copy(update=settled)
+        if context and context < _SMALLEST_CONTEXT:
             raise DsrayError(f"max_tokens is the size of an agent's whole context. Give at least {_SMALLEST_CONTEXT}.")
         return spec.name
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from dsray.agent.tools.tool import Tool
-from dsray.llm.endpoint import AssistantMessage, ToolCall
+from dsray.llm.messages import AssistantMessage, ToolCall
 from dsray.llm.replies import read_json
 
 Dialect = Literal["both", "native", "text", "tags"]  # both: tools are sent and described, until the model picks one

@@ -8,8 +8,8 @@ from typing import Any
 
 from dsray.agent.dialects import Dialect, ParsedReply, arguments_of, as_text
 from dsray.agent.outputs import cut_middle
-from dsray.llm.endpoint import Messages, count_tokens
-from dsray.llm.messages import with_texts
+from dsray.llm.endpoint import count_tokens
+from dsray.llm.messages import REASONING, Messages, with_texts
 
 LONGEST_TEXT = 10_000  # bytes
 _KEPT_TURNS = 5
@@ -38,6 +38,7 @@ class History:
     earlier: Sequence[tuple[str, str]] = ()  # a chat's questions and answers
     summary: str = ""
     items: list[Turn | str] = field(default_factory=list)
+    goal_was_cut: bool = False
 
     def compact(self, room: int, most_events: int, summarise: Callable[[str], str]) -> None:
         """Summarise old turns, so that the history fits in `room` tokens."""
@@ -61,6 +62,7 @@ class History:
         while True:
             first = [{"role": "system", "content": cut_middle(system, longest * 10)}] if system else []
             if size_of(messages := first + trimmed._messages(dialect, longest)) <= most_tokens or longest < 50:
+                self.goal_was_cut |= len(self.goal.encode(errors="replace")) > longest * 10
                 return messages
             if trimmed.earlier:
                 trimmed.earlier = trimmed.earlier[1:]
@@ -91,19 +93,24 @@ class History:
                 messages += _native(item, longest)
             else:
                 add("assistant", item.said or "...")
+                messages[-1] |= _reasoning(item)
                 for result in item.results:
                     add("user", f"<Execute>\n{result}\n</Execute>" if dialect == "tags" else result, longest + 30)
         return messages
 
 
 def size_of(part: Any) -> int:
-    """Count tokens, with a margin for tokenizers that differ."""
+    """Count tokens, with a margin for tokenizers that differ. Reasoning is left out, since it can't be cut."""
     if isinstance(part, dict):
-        return 4 + size_of(list(part.values()))
+        return 4 + size_of([value for key, value in part.items() if key != REASONING])
     if isinstance(part, list | tuple):
         return sum(map(size_of, part))
     text = str(part or "")
     return int(max(count_tokens(text) * 1.1, len(text) / 3.5))
+
+
+def _reasoning(turn: Turn) -> dict[str, Any]:
+    return {REASONING: turn.move.said.reasoning} if turn.move.said.reasoning else {}
 
 
 def _native(turn: Turn, longest: int) -> Messages:
@@ -127,6 +134,6 @@ def _native(turn: Turn, longest: int) -> Messages:
     asked = {"role": "assistant", "content": cut_middle(said.text, longest) or None, "tool_calls": calls}
     results = zip(ids, turn.results, strict=True)
     return [
-        asked | ({"thinking_blocks": list(said.reasoning)} if said.reasoning else {}),
+        asked | _reasoning(turn),
         *({"role": "tool", "tool_call_id": id, "content": cut_middle(result, longest)} for id, result in results),
     ]

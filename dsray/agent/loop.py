@@ -15,10 +15,11 @@ from dsray.agent.session import NodeSession
 from dsray.agent.tools.tool import Output, Tool, Toolbox, ToolError
 from dsray.agent.vision import describe
 from dsray.core.errors import DiskFull
+from dsray.core.events import Noticed
 from dsray.core.interfaces import ModelUnavailable
 from dsray.core.utils.strings import last_line, one_line
 from dsray.core.utils.threads import in_background
-from dsray.llm.endpoint import Messages, ToolCall
+from dsray.llm.messages import Messages, ToolCall
 from dsray.llm.model import CallSettings, NoReply, ToolsRefused
 from dsray.workers.cluster import Closed
 from dsray.workers.kernel_pool import NoKernel
@@ -37,13 +38,12 @@ class ConversationResult:
 
 @dataclass(frozen=True)
 class ConversationSetup:
-    """The settings of one conversation. `label` is unique within its node, and `context` is in tokens."""
+    """The settings of one conversation. `label` is unique within its node."""
 
     name: str
     label: str
     system: str
     call_settings: CallSettings
-    context: int
     turns: int
     tools: Sequence[Tool] = ()
     side_by_side: frozenset[str] = field(default_factory=frozenset)  # tools whose calls may overlap
@@ -62,7 +62,7 @@ class Conversation:
         self.calls: list[str] = []  # a line for each
         self._history = History(earlier=earlier)
         self._toolbox = Toolbox(brief.tools)
-        self._room = brief.context - (brief.call_settings.reply_tokens or 0)
+        self._room = session.resources.model.sizes(brief.call_settings).prompt
         self._recent: deque[int] = deque(maxlen=_RECALLED)
         wanted, known = (
             session.options.tool_calls,
@@ -120,9 +120,9 @@ class Conversation:
         def messages(scale: float) -> Messages:
             return history.messages(system, dialect, int(room - self._room * (1 - scale)))
 
-        call_settings = replace(
-            brief.call_settings, arguments={**brief.call_settings.arguments, **({"tools": schemas} if schemas else {})}
-        )
+        arguments = {**brief.call_settings.arguments, **({"tools": schemas} if schemas else {})}
+        call_settings = replace(brief.call_settings, arguments=arguments, continues=True)
+        was_cut = history.goal_was_cut
         try:
             said = session.resources.model.converse(
                 call_settings, f"{brief.label}/turn-{self.turn}", messages, session.transcript
@@ -130,7 +130,11 @@ class Conversation:
         except ToolsRefused:
             self._dialect = "text"
             return self._ask()
+        if history.goal_was_cut and not was_cut:
+            message = f"The middle of {brief.name}'s task was left out, to fit its context. Raise context_tokens."
+            session.resources.record(Noticed(message=message))
         move = read_move(said, dialect, names)
+        move = replace(move, said=replace(move.said, reasoning=said.reasoning))
         if dialect == "both" and move.calls:
             self._dialect = "native" if move.native else "text"
         return move
@@ -139,7 +143,7 @@ class Conversation:
         session, brief = self.session, self.brief
         prompt = session.render("summary", goal=self._history.goal, past=past)
         try:
-            summary = session.ask(brief.call_settings, f"{brief.label}/summary-{self.turn}", prompt, brief.context)
+            summary = session.ask(brief.call_settings, f"{brief.label}/summary-{self.turn}", prompt)
         except NoReply:
             return past
         session.note(brief.name, "summarise", "The earlier turns are summarised.", summary)

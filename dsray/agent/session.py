@@ -20,8 +20,7 @@ from dsray.core.options import Options
 from dsray.core.utils.files import write_durably
 from dsray.core.utils.strings import one_line
 from dsray.journal.folder import RunFolder
-from dsray.llm.endpoint import Messages
-from dsray.llm.messages import BYTES_PER_TOKEN
+from dsray.llm.messages import BYTES_PER_TOKEN, Messages
 from dsray.llm.model import CallSettings, Model, NoReply
 from dsray.llm.prompts import Prompts
 from dsray.sandbox.kernels.cells import INPUTS, RESULTS
@@ -30,7 +29,6 @@ from dsray.workers.cluster import Closed
 from dsray.workers.kernel_pool import KernelPool
 
 NOTEBOOK, CODE = "notebook.ipynb", "code"
-_LONGEST_REPLY = 4096  # tokens, at first
 
 
 @dataclass
@@ -48,6 +46,9 @@ class RunResources:
     _open: set["NodeSession"] = field(default_factory=set)
     _changed: threading.Condition = field(default_factory=threading.Condition)
     _closed: bool = False
+
+    def context_tokens(self, role: str = "code") -> int:
+        return self.model.sizes(CallSettings(role)).context
 
     @contextlib.contextmanager
     def session(self, node: Node, workspace: bool = False, base: int | None = None) -> Iterator["NodeSession"]:
@@ -106,22 +107,19 @@ class NodeSession:
         name = "" if file == NOTEBOOK else f"{Path(file).stem}-"
         return self._notebooks.setdefault(file, Notebook(kernel, self.workspace, name, prepare))
 
-    def call_settings(self, role: str) -> CallSettings:
-        return CallSettings(role, reply_tokens=reply_tokens(self.options.max_tokens))
-
-    def ask(self, call_settings: CallSettings, purpose: str, prompt: str, context: int | None = None) -> str:
+    def ask(self, call_settings: CallSettings, purpose: str, prompt: str) -> str:
         """Ask the model one question, outside any conversation."""
-        most = ((context or self.options.max_tokens) - (call_settings.reply_tokens or 0)) * BYTES_PER_TOKEN
+        most = self.resources.model.sizes(call_settings).prompt * BYTES_PER_TOKEN
 
         def messages(scale: float) -> Messages:
             return [{"role": "user", "content": cut_middle(prompt, int(most * scale))}]
 
         return self.resources.model.converse(call_settings, purpose, messages, self.transcript).text
 
-    def try_to_ask(self, call_settings: CallSettings, purpose: str, prompt: str, context: int | None = None) -> str:
+    def try_to_ask(self, call_settings: CallSettings, purpose: str, prompt: str) -> str:
         """Ask as `ask` does, but return an empty text if the model gives no usable reply."""
         try:
-            return self.ask(call_settings, purpose, prompt, context)
+            return self.ask(call_settings, purpose, prompt)
         except NoReply:
             return ""
 
@@ -162,10 +160,6 @@ class NodeSession:
         self.save_notebooks()
         if self.workspace:
             shutil.rmtree(self.workspace / INPUTS, ignore_errors=True)
-
-
-def reply_tokens(context: int) -> int:
-    return min(_LONGEST_REPLY, context // 4)
 
 
 def _link(source: str, target: str) -> None:

@@ -48,9 +48,7 @@ def _plan(conversation: Conversation, goal: str) -> list[str]:
     session, brief = conversation.session, conversation.brief
     most = max(1, min(_MOST_TASKS, (brief.turns - 1) * 2 // 3))
     prompt = session.render("tasks", system=brief.system, goal=goal, most=most)
-    reply = session.try_to_ask(
-        replace(brief.call_settings, model="plan"), f"{brief.label}/tasks", prompt, brief.context
-    )
+    reply = session.try_to_ask(replace(brief.call_settings, model="plan"), f"{brief.label}/tasks", prompt)
     listed = read_json(reply).get("tasks")
     items = listed if isinstance(listed, list) else _LISTED.findall(reply)
     tasks = at_most([as_prose(item) for item in items] or [goal], most)

@@ -9,19 +9,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from dsray.agent.declared import BLOCKS, CHUNKS, QUERY, SAMPLING, DeclaredAgents, fill, variables_in
+from dsray.agent.declared import BLOCKS, CHUNKS, QUERY, DeclaredAgents, call_settings_of, fill, variables_in
 from dsray.agent.dialects import signature_of
 from dsray.agent.loop import Conversation, ConversationResult, ConversationSetup
 from dsray.agent.notebook import Notebook
 from dsray.agent.outlines.detector import describe_files
-from dsray.agent.session import CODE, NOTEBOOK, NodeSession, reply_tokens
+from dsray.agent.session import CODE, NOTEBOOK, NodeSession
 from dsray.agent.tasklist import work_through_tasks
 from dsray.agent.toolkit import AgentTools
 from dsray.agent.tools.retrieval import Citations
 from dsray.agent.tools.tool import Tool, ToolError, tool_from
 from dsray.core.options.agents import AgentSpec
 from dsray.core.utils.strings import last_line
-from dsray.llm.model import CallSettings
 from dsray.sandbox.kernels.files import remove_files
 
 _INCOMPLETE = re.compile(r"verdict\W{0,6}incomplete", re.IGNORECASE)
@@ -59,7 +58,9 @@ class Team:
         return ending
 
     def _run(self, spec: AgentSpec, label: str, query: str, earlier: Sequence[tuple[str, str]]) -> ConversationResult:
-        session, workspace, context = self._session, self._session.workspace, spec.max_tokens or 0
+        session, workspace = self._session, self._session.workspace
+        call_settings = call_settings_of(spec, session.options)
+        context = session.resources.model.sizes(call_settings).context
         assert workspace is not None
         memory = session.path / "tools" / label
         setup = session.resources.toolkit.equip(
@@ -83,15 +84,10 @@ class Team:
             citations=block("citation_guidelines") if chunks or "retrieval" in spec.tools else "",
             options=session.options,
         )
-        sampling = {name: getattr(spec, name) for name in SAMPLING}
-        retries = None if session.options.plan_tasks else spec.max_retries  # there, it counts repairs
-        call_settings = CallSettings(
-            spec.model or "code", sampling, reply_tokens(context), retries, spec.delay_after_error
-        )
         apart = frozenset(tool.name for tool in helpers)
         tools = [tool for tool in setup.tools if tool.name not in apart] + helpers
         brief = ConversationSetup(
-            spec.name, label, system, call_settings, context, spec.max_turns or 0, tools, apart, setup.notebook
+            spec.name, label, system, call_settings, spec.max_turns or 0, tools, apart, setup.notebook
         )
         window = spec.message_window_size or 0
         conversation = Conversation(session, brief, earlier[max(0, len(earlier) - window) :])
@@ -156,7 +152,7 @@ def _plan_and_reflect(
     session, brief = conversation.session, conversation.brief
 
     def consider(purpose: str, prompt: str) -> str:
-        if thought := session.try_to_ask(brief.call_settings, f"{brief.label}/{purpose}", prompt, brief.context):
+        if thought := session.try_to_ask(brief.call_settings, f"{brief.label}/{purpose}", prompt):
             session.note(brief.name, purpose.partition("-")[0], thought, thought)
         return thought
 

@@ -12,6 +12,8 @@ from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
 
+from dsray.agent.dialects import schema_of
+from dsray.agent.history import size_of
 from dsray.agent.notebook import Notebook
 from dsray.agent.tools.files import file_tools
 from dsray.agent.tools.retrieval import Citations, Documents
@@ -29,6 +31,7 @@ from dsray.core.utils.strings import encodable
 BUILTIN = ("python", "notebook", "files", "fetch_url", "retrieval", "skills", "search_models")
 Wanted = Sequence[str | Callable[..., Any]]
 
+_MOST_FOR_TOOLS = 0.7
 _STORED = TypeAdapter(tuple[Output], config=ConfigDict(ser_json_bytes="base64", val_json_bytes="base64"))
 
 
@@ -92,6 +95,17 @@ class Toolkit:
         own = {tool.name for tool in outside}
         setup.tools = [tool for tool in setup.tools if tool.name not in own] + outside
         return setup
+
+    def check_room(self, agent: str, wanted: Wanted, room: int) -> None:
+        """Refuse tools whose schemas would leave too little of `room` tokens for the work."""
+        sizes = {name: size_of(json.dumps([*map(schema_of, self._outside.get(name, ()))])) for name in wanted}
+        if sum(sizes.values()) > room * _MOST_FOR_TOOLS:
+            largest = max(sizes, key=sizes.__getitem__)
+            raise DsrayError(
+                f"The tools of {agent} take {sum(sizes.values()):,} of the {room:,} tokens that its prompts may have, "
+                f"and {getattr(largest, '__name__', largest)} takes the most. "
+                "Choose fewer with an MCP server's allowed_tools, or raise context_tokens."
+            )
 
     def close(self) -> None:
         self._servers.close()

@@ -8,8 +8,7 @@ from dsray.core.events import CallRecorded, Event
 from dsray.core.node import Call, Node
 from dsray.core.utils.files import write_durably
 from dsray.journal.folder import RunFolder
-from dsray.llm.endpoint import AssistantMessage, Messages, ToolCall
-from dsray.llm.messages import without_images
+from dsray.llm.messages import REASONING, AssistantMessage, Messages, ToolCall, without_images
 
 
 class NodeTranscript:
@@ -30,18 +29,21 @@ class NodeTranscript:
             return None
         exchange = json.loads(self._folder.exchange(self._node, bought.pop(0)).read_bytes())
         calls = tuple(ToolCall(**call) for call in exchange.get("tool_calls", ()))
-        return AssistantMessage(exchange["reply"], calls, tuple(exchange.get("reasoning", ())))
+        reasoning = exchange.get("reasoning")  # in format 1 a list, which doesn't say what its signatures cover
+        return AssistantMessage(exchange["reply"], calls, reasoning if isinstance(reasoning, dict) else None)
 
     def record(
         self, call: Call, messages: Messages, said: AssistantMessage | None = None, error: str | None = None
     ) -> None:
         exchange = call.model_dump() | {
-            "messages": without_images(messages),
+            "messages": without_images([{k: v for k, v in one.items() if k != REASONING} for one in messages]),
             "reply": said and said.text,
             "error": error,
         }
         if said and said.calls:
-            exchange |= {"tool_calls": [vars(made) for made in said.calls], "reasoning": said.reasoning}
+            exchange["tool_calls"] = [vars(made) for made in said.calls]
+        if said and said.reasoning:
+            exchange["reasoning"] = said.reasoning
         write_durably(
             self._folder.exchange(self._node, call.number), json.dumps(exchange, indent=1, ensure_ascii=False)
         )

@@ -2,14 +2,12 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import replace
 
 from dsray.agent.session import NodeSession
 from dsray.agent.tools.images import encode_image
 from dsray.agent.tools.tool import Image, ToolError
-from dsray.llm.endpoint import Messages
-from dsray.llm.messages import image_part
-from dsray.llm.model import NoReply
+from dsray.llm.messages import Messages, image_part
+from dsray.llm.model import CallSettings, NoReply
 
 _MOST_IMAGES = 4  # of one step
 
@@ -34,5 +32,5 @@ def describe(session: NodeSession, agent: str, key: str, images: Sequence[Image]
 
 
 def _ask(session: NodeSession, purpose: str, messages: Messages) -> str:
-    call_settings = replace(session.call_settings(session.options.vision_model or "review"), optional=True)
+    call_settings = CallSettings(session.options.vision_model or "review", optional=True)
     return session.resources.model.converse(call_settings, purpose, lambda scale: messages, session.transcript).text

@@ -49,7 +49,7 @@ class Coding(Staged):
     def _plan(self, session: NodeSession, progress: Progress) -> Candidate:
         last, most = progress.plans[-1] if progress.plans else None, self._options.max_stages
         before = {"last": last and last.proposal and last.proposal.plan, "objection": last and progress.objection(last)}
-        files = describe_files(self._folder.inputs, min(8000, self._options.max_tokens // 3))
+        files = describe_files(self._folder.inputs, min(8000, self._resources.context_tokens() // 3))
         prompt = self._render(session, "stage_plan", progress, files=files, most=most, **before)
         fields = read_json(reply := ask_as(session, "plan", "plan", prompt))
         if reply and not isinstance(fields.get("stages"), list):  # a plan in prose

@@ -66,7 +66,9 @@ class Orchestrated(Coding):
 
     def _results(self, progress: Progress) -> str:
         assert progress.base is not None
-        return describe_files(self._folder.workspace(progress.base.id), min(12_000, self._options.max_tokens // 2))
+        return describe_files(
+            self._folder.workspace(progress.base.id), min(12_000, self._resources.context_tokens() // 2)
+        )
 
 
 def _findings(plan: Plan) -> list[CriterionResult]:

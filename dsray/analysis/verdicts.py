@@ -8,6 +8,7 @@ from dsray.agent.session import NodeSession
 from dsray.core.events import NodeReviewed
 from dsray.core.stages import Stage
 from dsray.core.utils.strings import as_title, one_line
+from dsray.llm.model import CallSettings
 from dsray.llm.replies import as_list, as_prose, read_json
 from dsray.sandbox.kernels.cells import INPUTS, RESULTS
 
@@ -31,7 +32,7 @@ class Verdict:
 
 def ask_as(session: NodeSession, role: str, purpose: str, prompt: str) -> str:
     """Ask the model in a role. Return an empty text if there is no usable reply."""
-    return session.try_to_ask(session.call_settings(role), purpose, prompt)
+    return session.try_to_ask(CallSettings(role), purpose, prompt)
 
 
 def ask_reviewer(session: NodeSession, prompt: str) -> Verdict:

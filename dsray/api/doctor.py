@@ -1,7 +1,6 @@
 """What `dsray doctor` checks. Each check uses the parts that a run would."""
 
 import contextlib
-import itertools
 import os
 import platform
 import shutil
@@ -15,6 +14,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Literal
 
+from dsray.agent.dialects import ParsedReply, schema_of
+from dsray.agent.history import History, Turn
+from dsray.agent.tools.tool import tool_from
 from dsray.core.code.needs import Needs
 from dsray.core.errors import DsrayError
 from dsray.core.events import Noticed, WorkersReady
@@ -25,8 +27,8 @@ from dsray.core.options import Options
 from dsray.core.utils.extras import EXTRAS, has_extra, how_to_install
 from dsray.core.utils.strings import last_line, one_line
 from dsray.core.utils.urls import without_password
-from dsray.llm.endpoint import AssistantMessage, Messages
-from dsray.llm.model import CallSettings, Model, NoReply
+from dsray.llm.messages import AssistantMessage, Messages
+from dsray.llm.model import CallSettings, Model, NoReply, ToolsRefused
 from dsray.report.words import count
 from dsray.sandbox.confinement.landlock import landlock_abi
 from dsray.tracking.check import store_fault
@@ -38,7 +40,7 @@ from dsray.workers.shares import this_machine
 _GB = 10**9
 _ENOUGH_MEMORY, _ENOUGH_DISK = 2 * _GB, 2 * _GB
 _ABI_WITH_TCP, _ABI_WITH_SIGNALS = 4, 6
-_WORKER_PATIENCE = 120
+_WORKER_PATIENCE, _MODEL_PATIENCE = 120, 30
 _USES = {
     "boosting": "XGBoost and CatBoost",
     "network": "a PyTorch network for tables",
@@ -172,23 +174,47 @@ def _workers(options: Options) -> Iterator[Check]:
 
 
 def _model(options: Options) -> Iterator[Check]:
-    """Ask the model one short question, which costs a few tokens."""
-    calls = _Calls()
+    """Hold a conversation of two turns with a tool call, which costs a few hundred tokens."""
+    began = time.monotonic()
     try:
-        with contextlib.closing(Model(options, None)) as model:
-            call_settings = CallSettings("code", reply_tokens=256, retries=2)
-            model.converse(
-                call_settings, "doctor", lambda _: [{"role": "user", "content": "Reply with the word: ready"}], calls
-            )
-    except (DsrayError, ModelUnavailable) as error:
+        with contextlib.closing(Model(options.model_copy(update={"retry_time": _MODEL_PATIENCE}), None)) as model:
+            yield from (Check("Model", "warn", *retirement.split(". ", 1)) for retirement in model.retirements)
+            fault = _try_tool_call(model)
+    except (DsrayError, ModelUnavailable, NoReply) as error:
         yield _failed("Model", error)
         return
-    except NoReply:  # a model that thinks at length has answered too
-        pass
-    yield Check("Model", "ok", f"{options.model} answered in {calls.last.seconds:.1f} s")
+    yield Check("Model", "ok", f"{options.model} answered in {time.monotonic() - began:.1f} s")
+    if fault:
+        yield Check("Tool calls", "warn", fault, "Agents also describe their tools in the prompt, which may work.")
+    else:
+        yield Check("Tool calls", "ok", "it called a tool, and read the result on a second turn")
     if model.unpriced:
         fix = "To use --max-cost, add --set input_price=... --set output_price=..., in dollars a million tokens."
         yield Check("Price", "warn", f"that of {model.unpriced[0]} is unknown", fix)
+
+
+def _try_tool_call(model: Model) -> str | None:
+    """Return what went wrong, if the model doesn't call a tool and repeat its result."""
+
+    def secret_number() -> str:
+        """Return the secret number."""
+        return "7351"
+
+    history, calls = History("Call the tool secret_number, and then reply with the number alone."), _NoTranscript()
+    with_tool = CallSettings("code", {"tools": [schema_of(tool_from(secret_number))]}, retries=2)
+
+    def ask(call_settings: CallSettings) -> AssistantMessage:
+        return model.converse(call_settings, "doctor", lambda _: history.messages("", "native", 10_000), calls)
+
+    try:
+        said = ask(with_tool)
+    except ToolsRefused:
+        ask(CallSettings("code", retries=2))
+        return "the server takes no tools"
+    if not said.calls:
+        return "it made no tool call"
+    history.items.append(Turn(1, ParsedReply(said, said.calls), (secret_number(),) * len(said.calls)))
+    return None if secret_number() in ask(with_tool).text else "it did not use the tool's result"
 
 
 def _failed(name: str, error: Exception) -> Check:
@@ -198,16 +224,9 @@ def _failed(name: str, error: Exception) -> Check:
     return Check(name, "fail", cause, fix)
 
 
-class _Calls:
-    """A transcript that keeps only the last call."""
-
-    last: Call
-
-    def __init__(self) -> None:
-        self._numbers = itertools.count()
-
+class _NoTranscript:
     def next_number(self) -> int:
-        return next(self._numbers)
+        return 0
 
     def replay(self, purpose: str) -> None:
         return None
@@ -215,4 +234,4 @@ class _Calls:
     def record(
         self, call: Call, messages: Messages, said: AssistantMessage | None = None, error: str | None = None
     ) -> None:
-        self.last = call
+        pass

@@ -1,12 +1,30 @@
-"""Sizes and edits of messages, whose parts may be text, tool calls or images."""
+"""Messages, their sizes and edits to them. Their parts may be text, tool calls or images."""
 
 import base64
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
+Messages = list[dict[str, Any]]
+
+REASONING = "reasoning"  # the key of an assistant's message that holds `AssistantMessage.reasoning`
 BYTES_PER_TOKEN = 2.5  # low on purpose, so that estimates err towards more tokens
 _IMAGE_TOKENS = 1600
 _IMAGE = "image_url"
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    name: str
+    arguments: str  # JSON, if the model got it right
+    id: str = ""
+
+
+@dataclass(frozen=True)
+class AssistantMessage:
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    reasoning: dict[str, Any] | None = None  # what its provider wants back on later turns
 
 
 def image_part(media_type: str, content: bytes) -> dict[str, Any]:

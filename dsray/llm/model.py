@@ -16,10 +16,10 @@ from dsray.core.interfaces import ModelUnavailable
 from dsray.core.node import Call
 from dsray.core.options import ModelOptions
 from dsray.llm.credentials import NO_KEY, find_credentials
-from dsray.llm.endpoint import AssistantMessage, Endpoint, Messages, Reply, ToolCall
+from dsray.llm.endpoint import Endpoint, Reply, TokenSizes
 from dsray.llm.faults import Fault, diagnose
 from dsray.llm.library import shared_settings
-from dsray.llm.messages import estimate_tokens, with_texts
+from dsray.llm.messages import AssistantMessage, Messages, ToolCall, estimate_tokens, with_texts
 from dsray.llm.money import Budget, Price
 from dsray.llm.replies import without_reasoning
 from dsray.llm.secrets import Redactor
@@ -27,7 +27,7 @@ from dsray.llm.secrets import Redactor
 Role = Literal["code", "plan", "review"]
 
 _SMALLEST_SCALE = 0.1
-_FEWEST_TOKENS = 512
+_FEWEST_TOKENS, _AMPLE_REPLY = 512, 8192
 _CUTS_ALLOWED = 2
 _LONGEST_PAUSE = 30.0
 _ADVICE = {
@@ -66,6 +66,8 @@ class CallSettings:
     model: str  # a role, or a name
     arguments: Mapping[str, Any] = field(default_factory=dict)  # such as top_p or tools
     reply_tokens: int | None = None
+    context_tokens: int | None = None
+    continues: bool = False  # later calls will start with this one's messages
     retries: int | None = None
     delay: float | None = None  # between them
     optional: bool = False  # the run can go on without this model
@@ -78,6 +80,7 @@ class _Attempts:
     call_settings: CallSettings
     began: float = field(default_factory=time.monotonic)
     failures: int = 0
+    busy: int = 0  # those of them that were rate limits
     cuts: int = 0
 
 
@@ -101,7 +104,10 @@ class Model:
                 )
             self._restore_settings = weakref.finalize(self, stack.pop_all().close)  # a run may fail before `close`
         self.is_free = all(endpoint.price == Price(0, 0) for endpoint in endpoints.values())
-        self.redact = Redactor(secret for one in endpoints.values() for secret in (one.key, _password(one.address)))
+        self.redact = Redactor(
+            secret for one in endpoints.values() for secret in (one.key, _password(one.address), *one.secrets)
+        )
+        self.retirements = [one.listing.retirement for one in endpoints.values() if one.listing.retirement]
         self._options = options
         self._endpoints = {role: endpoints[name] for role, name in names.items()}
         self._budget = Budget(dollars)
@@ -113,7 +119,14 @@ class Model:
 
     def ask(self, role: Role, purpose: str, prompt: Callable[[float], Messages], transcript: Transcript) -> str:
         """Return the reply, without its reasoning. `prompt` is given a scale, below 1 if its long parts must shrink."""
-        said = self.converse(CallSettings(role), purpose, prompt, transcript)
+        room = self.sizes(call_settings := CallSettings(role)).prompt
+
+        def fitting(scale: float) -> Messages:
+            while estimate_tokens(messages := prompt(scale)) > room and scale > _SMALLEST_SCALE:
+                scale *= 0.75
+            return messages
+
+        said = self.converse(call_settings, purpose, fitting, transcript)
         return said.text or "\n".join(call.arguments for call in said.calls)  # some call tools unasked
 
     def converse(
@@ -126,24 +139,29 @@ class Model:
             if "tools" in call_settings.arguments and "tools" in endpoint.refused:
                 raise ToolsRefused
             self._ended.wait(self._not_before - time.monotonic())
-            wanted = call_settings.reply_tokens << attempts.cuts if call_settings.reply_tokens else endpoint.tokens
+            wanted = max(self.sizes(call_settings).reply, endpoint.least_tokens)
             scale, tokens = endpoint.prompt_scale, min(wanted, endpoint.most_tokens)
             with self._places:
                 outcome = self._attempt(endpoint, call_settings, purpose, prompt(scale), tokens, transcript)
             if isinstance(outcome, Fault):
                 self._recover(endpoint, outcome, scale, tokens, attempts)
+            elif outcome.refusal:
+                raise NoReply(f"{endpoint.name} declined to answer: {self.redact(outcome.refusal)[:300]}")
             elif _is_whole(outcome):
                 return replace(outcome.said, text=without_reasoning(outcome.said.text))
             elif attempts.cuts == _CUTS_ALLOWED:
                 raise NoReply(f"{attempts.cuts + 1} replies in a row were empty or cut at the token limit")
             else:
                 attempts.cuts += 1
-                endpoint.tokens = max(endpoint.tokens, tokens * 2)
+                endpoint.least_tokens = max(endpoint.least_tokens, tokens * 2)
                 if outcome.cut and 0 < outcome.output_tokens < tokens * 0.9:  # it was the context that ran out
                     endpoint.prompt_scale = max(_SMALLEST_SCALE, scale / 2)
 
+    def sizes(self, call_settings: CallSettings) -> TokenSizes:
+        return self._endpoints[call_settings.model].sizes(call_settings.context_tokens, call_settings.reply_tokens)
+
     def known_to_call_tools(self, model: str) -> bool:
-        return self._endpoints[model].known_to_call_tools
+        return self._endpoints[model].listing.calls_tools
 
     def close(self) -> None:
         self._ended.set()
@@ -195,9 +213,10 @@ class Model:
             self._budget.settle(reserved, charged)
 
     def _send(self, endpoint: Endpoint, call_settings: CallSettings, messages: Messages, tokens: int) -> Reply | Fault:
-        arguments = {"temperature": self._options.temperature, **call_settings.arguments}
-        sent = [name for name, value in arguments.items() if name not in endpoint.refused and value is not None]
-        self._in_flight.add(call := endpoint.send(messages, tokens, {name: arguments[name] for name in sent}))
+        sent = endpoint.optional_arguments(call_settings.arguments)
+        sizes = self.sizes(call_settings)
+        sizes = TokenSizes(sizes.prompt + max(tokens, sizes.reply), tokens)
+        self._in_flight.add(call := endpoint.send(messages, sizes, sent, call_settings.continues))
         try:
             reply = call.result()
         except CancelledError:
@@ -215,18 +234,26 @@ class Model:
     def _recover(self, endpoint: Endpoint, fault: Fault, scale: float, tokens: int, attempts: _Attempts) -> None:
         """Return if another attempt is worth making. `scale` and `tokens` are what the failed one used."""
         attempts.failures += 1
+        if fault.kind == "flagged":
+            raise NoReply(f"{endpoint.name} declined to answer: {fault.message}")
         if attempts.call_settings.optional and (
             fault.kind in (*_ADVICE, "refused", "overflow") or attempts.failures > 3
         ):
             raise NoReply(f"{endpoint.name} refused the request: {fault.message}")
         if fault.kind in _ADVICE:
             advice = _NO_KEY_ADVICE if fault.kind == "key" and endpoint.key == NO_KEY else _ADVICE[fault.kind]
-            self._give_up(f"{endpoint.name} {advice}, then resume. It said: {fault.message}")
-        elif fault.kind in ("unreachable", "busy", "server", "lost"):
+            retirement = f"{endpoint.listing.retirement} ".lstrip() if fault.kind == "model" else ""
+            self._give_up(f"{endpoint.name} {advice}, then resume. {retirement}It said: {fault.message}")
+        elif fault.kind == "not_a_stream" and not endpoint.has_streamed:
+            endpoint.refused.add("stream")
+        elif fault.kind == "signature" and "signatures" not in endpoint.refused:
+            endpoint.refused.add("signatures")
+        elif fault.kind in ("unreachable", "busy", "server", "lost", "not_a_stream"):
             self._back_off(endpoint, fault, attempts)
         elif fault.kind == "overflow" and (scale > _SMALLEST_SCALE or tokens > _FEWEST_TOKENS):
-            # Some servers count the room for the reply too, so that shrinks once the prompt has.
-            endpoint.prompt_scale = min(endpoint.prompt_scale, max(_SMALLEST_SCALE, scale / 2))
+            # Some servers count the room for the reply too, so both shrink.
+            if tokens <= _AMPLE_REPLY:
+                endpoint.prompt_scale = min(endpoint.prompt_scale, max(_SMALLEST_SCALE, scale / 2))
             if tokens > 2048 or scale <= _SMALLEST_SCALE:
                 endpoint.most_tokens = max(_FEWEST_TOKENS, tokens // 2)
         elif fault.kind == "token_limit" and tokens > _FEWEST_TOKENS:
@@ -238,13 +265,15 @@ class Model:
         elif self._last_success:
             raise NoReply(f"{endpoint.name} refused the request: {fault.message}")
         else:
-            self._give_up(f"{endpoint.name} refused the request: {fault.message}")
+            self._give_up(f"{endpoint.name} refused the request: {fault.message} {endpoint.listing.retirement}".strip())
 
     def _back_off(self, endpoint: Endpoint, fault: Fault, attempts: _Attempts) -> None:
         call_settings, now = attempts.call_settings, time.monotonic()
         growing = min(_LONGEST_PAUSE, 0.25 * 2 ** min(attempts.failures, 8) * random.uniform(0.7, 1.3))
-        pause = fault.retry_after or (growing if call_settings.delay is None else call_settings.delay)
-        tries_spent = call_settings.retries is not None and attempts.failures > call_settings.retries
+        is_busy = fault.kind == "busy"  # a rate limit passes within a minute or so, however few retries are allowed
+        attempts.busy += is_busy
+        pause = fault.retry_after or (growing if call_settings.delay is None or is_busy else call_settings.delay)
+        tries_spent = call_settings.retries is not None and attempts.failures - attempts.busy > call_settings.retries
         if fault.kind == "unreachable" and not self._last_success and attempts.failures >= 3:
             self._give_up(f"{endpoint.name} can't be reached. Check --api-base and the network, then resume.")
         if tries_spent or now + pause - attempts.began > self._options.retry_time:
@@ -252,7 +281,7 @@ class Model:
             if self._last_success > attempts.began:
                 raise NoReply(message)
             self._give_up(message)
-        if fault.kind == "busy":  # the limit is the account's, so every call waits
+        if is_busy:  # the limit is the account's, so every call waits
             self._not_before = max(self._not_before, now + pause)
         self._ended.wait(pause)
 
@@ -264,7 +293,7 @@ class Model:
 
 
 def _is_whole(reply: Reply) -> bool:
-    return not reply.cut and bool(reply.said.text.strip() or reply.said.calls)
+    return not (reply.cut or reply.refusal) and bool(reply.said.text.strip() or reply.said.calls)
 
 
 def _password(address: str | None) -> str | None:

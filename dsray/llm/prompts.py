@@ -9,7 +9,7 @@ from jinja2.runtime import Context
 
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.utils.files import bundled, read_texts
-from dsray.llm.endpoint import Messages
+from dsray.llm.messages import Messages
 
 
 def gather_prompts(overrides: str | None) -> dict[str, str]:

@@ -6,10 +6,13 @@ import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from dotenv import dotenv_values
 
+from dsray.core.errors import DsrayError
 from dsray.core.utils.strings import encodable
+from dsray.llm.messages import with_texts
 
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD", re.IGNORECASE)
 _SHORTEST_KEY = 8  # shorter ones are stand-ins such as "none", and hiding those would mangle code
@@ -29,6 +32,19 @@ def read_dotenv() -> dict[str, str]:
 def settings() -> dict[str, str]:
     """Return the environment, over `.env` in the current folder."""
     return {name: value for name, value in (read_dotenv() | os.environ).items() if value}
+
+
+def with_variables(values: Any, owner: str) -> tuple[Any, list[str]]:
+    """Fill in each `${NAME}` in nested texts from `settings`. Also return what was filled in."""
+    known, used = settings(), []
+
+    def fill(found: re.Match[str]) -> str:
+        if found[1] not in known:
+            raise DsrayError(f"{owner} needs {found[1]}. Set it in the environment or in .env.")
+        used.append(known[found[1]])
+        return used[-1]
+
+    return with_texts(values, lambda text: re.sub(r"\$\{(\w+)\}", fill, text)), used
 
 
 def dotenv_group(prefixes: tuple[str, ...], anchor: str) -> dict[str, str]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dsray.agent.declared import DeclaredAgents
+from dsray.agent.declared import DeclaredAgents, call_settings_of
 from dsray.agent.session import RunResources
 from dsray.agent.toolkit import Toolkit
 from dsray.analysis.converse import Converse
@@ -34,7 +34,7 @@ from dsray.policies.stages import StagePolicy
 from dsray.report.conversation import AnalysisTerminal
 from dsray.results.result import Result
 from dsray.runs.hidden_paths import hidden_paths
-from dsray.runs.lifecycle import run_to_end, warn_of_prices
+from dsray.runs.lifecycle import run_to_end, warn_of_models
 from dsray.runs.model_search import ModelSearch
 from dsray.sandbox.kernels.cells import INPUTS
 from dsray.workers.cluster import Cluster
@@ -62,6 +62,8 @@ def prepare_analysis(
     declared, templates = DeclaredAgents(options, has_files), Prompts(prompts)
     model = Model(options, dollars, declared.models)
     with contextlib.closing(Toolkit(options, (spec.tools for spec in declared.agents.values()))) as toolkit:
+        for spec in declared.agents.values() if options.model else ():
+            toolkit.check_room(spec.name, spec.tools, model.sizes(call_settings_of(spec, options)).prompt)
         yield AnalysisSetup(declared, toolkit, model, templates)
 
 
@@ -97,7 +99,7 @@ def open_resources(
     secret_paths: tuple[Path, ...] = (),
 ) -> RunResources:
     options, inputs = run.options, run.folder.inputs
-    warn_of_prices(analysis_setup.model.unpriced, terminal)
+    warn_of_models(analysis_setup.model, terminal)
 
     def files() -> dict[str, Path | bytes]:
         copies = {f"{INPUTS}/{path.relative_to(inputs)}": path for path in inputs.rglob("*") if path.is_file()}

@@ -3,13 +3,14 @@
 import contextlib
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from dsray.core.events import RunResumed, RunStarted
 from dsray.core.tree import Tree
 from dsray.engine.run import Run
 from dsray.journal.folder import RunFolder
+from dsray.llm.model import Model
 from dsray.report.terminal import Terminal
 from dsray.results.result import Result, result_from
 from dsray.results.view import RunView
@@ -65,8 +66,10 @@ def review(folder: RunFolder, tree: Tree, terminal: Terminal) -> Result:
     return _conclude(folder.read_result(), tree, folder, warning, terminal)
 
 
-def warn_of_prices(unpriced: Iterable[str], terminal: Terminal) -> None:
-    for name in unpriced:
+def warn_of_models(model: Model, terminal: Terminal) -> None:
+    for retirement in model.retirements:
+        terminal.warn(retirement)
+    for name in model.unpriced:
         terminal.warn(f"The price of {name} is unknown, so the cost will be too. Set input_price and output_price.")
 
 

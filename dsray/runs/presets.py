@@ -1,5 +1,6 @@
 """Merges options: the preset, then the user's file, then flags."""
 
+import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from dsray.core.options import Options, parse_options
 from dsray.core.options.agents import FUNCTION, AgentRole
 from dsray.core.options.types import listed
 from dsray.core.utils.files import bundled, read_texts
+from dsray.llm.listing import resolve_default
 from dsray.llm.secrets import settings
 
 DEFAULT_STRATEGY = "auto"
@@ -78,7 +80,9 @@ def settle(options: Options) -> Options:
         raise DsrayError("A plan or review model needs a model that writes code. Name one with --model.")
     changes: dict[str, Any] = {"model": None, "code_model": None, "plan_model": None, "review_model": None}
     if model not in (None, NO_MODEL):
-        changes = {"model": model, "api_base": options.api_base or settings().get("API_BASE") or None}
+        names = {role: getattr(options, role) for role in (*changes, "vision_model")} | {"model": model}
+        changes = {role: resolve_default(name, options) for role, name in names.items()}
+        changes["api_base"] = options.api_base or settings().get("API_BASE") or None
     if options.case_dir:  # a resume may start in another folder
         changes["case_dir"] = str(Path(options.case_dir).expanduser().resolve())
     return options.model_copy(update=changes)
@@ -86,9 +90,11 @@ def settle(options: Options) -> Options:
 
 def read_mapping(path: Path, kind: str) -> dict[str, Any]:
     try:
-        values = yaml.safe_load(path.read_bytes()) or {}
+        values = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_bytes()) or {}
     except OSError as error:
         raise DsrayError(f"The {kind} file {path} can't be read: {error.strerror}.") from None
+    except json.JSONDecodeError as error:
+        raise DsrayError(f"{path} is not valid JSON, at line {error.lineno}: {error.msg}.") from None
     except yaml.YAMLError as error:
         line = f", at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         raise DsrayError(f"{path} is not valid YAML{line}: {getattr(error, 'problem', 'it is not text')}.") from None
@@ -129,6 +135,8 @@ def _with_agents_paths(folder: Path, given: Any, depth: int = 0) -> Any:
     values = {
         key: whole(value) if key in ("questions", "library", "answers") else value for key, value in given.items()
     }
+    if "mcp" in values:
+        values["mcp"] = _mcp_servers(folder, values["mcp"])
     changes: dict[str, Callable[[Any], Any]] = {
         "documents": whole,
         "skills": whole,
@@ -140,6 +148,19 @@ def _with_agents_paths(folder: Path, given: Any, depth: int = 0) -> Any:
         if isinstance(items := listed(values.get(key)), list | tuple):
             values[key] = [change(item) for item in items]
     return values
+
+
+def _mcp_servers(folder: Path, given: Any) -> Any:
+    """Return the servers by name, each with an absolute `cwd`. `given` may also be an mcp.json, or its path."""
+    if isinstance(given, str | Path):
+        given, folder = read_mapping(file := folder / Path(given).expanduser(), "MCP"), file.parent
+    if not isinstance(given, Mapping):
+        return given
+    servers = dict(given["mcpServers"] if isinstance(given.get("mcpServers"), Mapping) else given)
+    for name, server in servers.items():
+        if isinstance(server, Mapping) and isinstance(server.get("cwd"), str):
+            servers[name] = {**server, "cwd": str(folder / Path(server["cwd"]).expanduser())}
+    return servers
 
 
 def _with_underscores(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from dsray.results.result import Result
 from dsray.runs.archive import archive
 from dsray.runs.components import make_components
 from dsray.runs.hidden_paths import hidden_paths
-from dsray.runs.lifecycle import run_to_end, warn_of_prices
+from dsray.runs.lifecycle import run_to_end, warn_of_models
 from dsray.runs.search_setup import SearchSetup
 from dsray.tasks.task import Task
 from dsray.workers.cluster import Cluster
@@ -29,7 +29,8 @@ def search(
     run: Run, opening: RunStarted | RunResumed, setup: SearchSetup, cluster: Cluster, terminal: Terminal
 ) -> Result:
     def work(stop: threading.Event) -> dict[str, Any]:
-        warn_of_prices(setup.writer.model.unpriced if setup.writer else (), terminal)
+        if setup.writer:
+            warn_of_models(setup.writer.model, terminal)
         archive(run, setup, stored := run_engine(run, setup, cluster, stop))
         return stored
 

@@ -11,7 +11,8 @@ from support import result_of
 
 import dsray
 from dsray.agent.dialects import arguments_of, read_move
-from dsray.llm.endpoint import AssistantMessage, count_tokens
+from dsray.llm.endpoint import count_tokens
+from dsray.llm.messages import AssistantMessage
 
 pytestmark = pytest.mark.usefixtures("warm_kernels")
 RIGHT = f"The mean is {MASSES['Gentoo']} g."
@@ -133,9 +134,7 @@ def test_a_long_conversation_stays_within_its_context(tmp_path, turns, size, con
     assert (
         run.result.output == "Done." and "numbers were printed" in run.asks[-1].text and "Gentoo?" in run.asks[-1].text
     )
-    sizes = [
-        count_tokens(ask.text + json.dumps(ask.body.get("tools", ""))) + ask.body["max_tokens"] for ask in run.asks
-    ]
+    sizes = [count_tokens(ask.text + json.dumps(ask.body.get("tools", ""))) + ask.reply_tokens for ask in run.asks]
     assert max(sizes) <= context and max(len(ask.body["messages"]) for ask in run.asks) <= 43
 
 

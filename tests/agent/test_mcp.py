@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ from dsray.agent.tools.servers import mcp_tools
 from dsray.agent.tools.tool import Toolbox, ToolError
 from dsray.core.errors import DsrayError
 from dsray.core.options.mcp_server import McpServer
+from dsray.runs.analysis import prepare_analysis
+from dsray.runs.presets import resolve_options
 
 
 def processes_of(box):
@@ -121,3 +124,24 @@ def test_odd_names_become_ones_that_providers_accept():
 def test_a_mistaken_server_is_refused(fields):
     with pytest.raises(pydantic.ValidationError):
         McpServer(**fields)
+
+
+def test_a_usual_mcp_json_is_read_and_its_folder_is_used(tmp_path):
+    (tmp_path / "work").mkdir()
+    server = {"type": "stdio", "command": OVER_STDIO.command, "args": OVER_STDIO.args, "cwd": "work"}
+    (file := tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"local": server}}, indent="\t"))
+    with mcp_tools(resolve_options("agent", {"mcp": str(file)}).mcp) as tools:
+        assert processes_of(Toolbox(tools))[0].cwd() == str(tmp_path / "work")
+
+
+def test_tools_that_would_fill_the_context_are_refused_before_any_call():
+    def wordy() -> str:
+        return ""
+
+    wordy.__doc__ = "Do one of many things. " * 400
+    options = resolve_options("agent", {"tools": [wordy], "max_tokens": 3000, "api_base": "http://127.0.0.1:1"})
+    with (
+        pytest.raises(DsrayError, match=r"wordy takes the most.*context_tokens"),
+        prepare_analysis(options, {}, False, None),
+    ):
+        pass

@@ -56,3 +56,17 @@ def test_a_model_that_cannot_be_asked(tmp_path, monkeypatch, model, fix):
     monkeypatch.chdir(tmp_path)
     (check,) = doctor._model(resolve_options("auto", {"model": model}))
     assert check.state == "fail" and check.fix.startswith(fix)
+
+
+@pytest.mark.parametrize(("second", "state"), [("It is 7351.", "ok"), ("No idea.", "warn")])
+def test_a_model_is_tried_for_two_turns_with_a_tool_call(second, state):
+    def script(ask):
+        if not ask.turn:
+            return Answer(calls=[("secret_number", {})], fields={"reasoning_content": "Hm."})
+        return second if ask.messages[1]["reasoning_content"] == "Hm." else Answer("must be passed back", 400)
+
+    with ScriptedModel(script) as server:
+        checks = list(
+            doctor._model(resolve_options("auto", {"model": "deepseek/deepseek-chat", "api_base": server.url}))
+        )
+    assert [check.state for check in checks] == ["warn", "ok", state] and "successor" in checks[0].fix

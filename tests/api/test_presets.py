@@ -25,7 +25,7 @@ def test_a_copy_gives_the_options_of_the_original(name, tmp_path, monkeypatch):
 
 def test_a_copys_changed_and_deleted_lines_count(tmp_path, monkeypatch):
     monkeypatch.setenv("LLM_MODEL", "from-the-environment")
-    assert resolve_options(copy("aide", tmp_path, "gpt-4o", "mine"), {}).model == "mine"
+    assert resolve_options(copy("aide", tmp_path, "model: default", "model: mine"), {}).model == "mine"
     assert resolve_options(copy("aide", tmp_path, "blend: false"), {}).blend
     assert Agent(copy("automind", tmp_path), automind={"trick_prob": 0.1})._options.trick_prob == 0.1
     with pytest.raises(DsrayError, match="can't extend another"):

@@ -7,8 +7,8 @@ import os
 import warnings
 
 import pytest
+from model_support import Notes
 from scripted_model import Answer, ScriptedModel
-from test_model import Notes
 
 from dsray import DsrayError
 from dsray.core.interfaces import ModelUnavailable

@@ -97,7 +97,7 @@ def test_everything_fits_a_context_of_8000_tokens(writing):
     solver = Solver()
 
     def script(ask):
-        fits = ask.tokens + ask.body["max_tokens"] <= 8000
+        fits = ask.tokens + ask.reply_tokens <= 8000
         return solver(ask) if fits else Answer("This model's maximum context length is 8000 tokens", 400)
 
     at = writing(script)

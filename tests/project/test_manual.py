@@ -67,7 +67,7 @@ def test_every_example_and_link_is_well_formed(page):
 
 @pytest.fixture(scope="module")
 def user_folder(shared_ray, tmp_path_factory):
-    """A folder with the files that the manual speaks of, and a model that answers as gpt-4o."""
+    """A folder with the files that the manual speaks of, and a model that answers as gpt-6.2-sol."""
     folder, solver = tmp_path_factory.mktemp("manual"), Solver()
     write_task(folder / "house-prices")
     names = {"count": "tenure", "colour": "contract", "x": "charges", "y": "churn"}

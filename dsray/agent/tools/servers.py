@@ -147,19 +147,23 @@ class _Connection:
     @contextlib.asynccontextmanager
     async def _transport(self) -> AsyncIterator[Any]:
         import httpx2
+        from mcp.client.sse import sse_client
         from mcp.client.stdio import StdioServerParameters, stdio_client
         from mcp.client.streamable_http import streamable_http_client
 
         server, expand = self._server, partial(_VARIABLE.sub, lambda match: self._variables[match[1]])
+        headers = {name: expand(value) for name, value in server.headers.items()}
         if server.command:
             python, *arguments = python_command("dsray.agent.tools.server_process")
             arguments += [str(os.getpid()), os.path.expanduser(server.command), *map(expand, server.args)]  # noqa: PTH111
             environment = {name: expand(value) for name, value in server.env.items()}
-            how = StdioServerParameters(command=python, args=arguments, env=environment)
+            how = StdioServerParameters(command=python, args=arguments, env=environment, cwd=server.cwd)
             async with stdio_client(how, errlog=self._log) as streams:
                 yield streams
+        elif server.type == "sse":
+            async with sse_client(expand(server.url or ""), headers) as streams:
+                yield streams
         else:
-            headers = {name: expand(value) for name, value in server.headers.items()}
             async with (
                 httpx2.AsyncClient(headers=headers, timeout=httpx2.Timeout(None, connect=15)) as http,
                 streamable_http_client(

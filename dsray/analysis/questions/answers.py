@@ -25,6 +25,7 @@ from dsray.core.interfaces import Candidate
 from dsray.core.node import Node, Proposal
 from dsray.core.tree import Tree
 from dsray.core.utils.files import write_durably
+from dsray.llm.model import CallSettings
 
 ANSWERS, NOT_APPLICABLE = "answers.jsonl", "Not Applicable"
 _LONGEST_ANSWER = 100_000
@@ -33,8 +34,8 @@ _LONGEST_ANSWER = 100_000
 def code_brief(session: NodeSession, name: str, role: str, system: str, helper: str) -> ConversationSetup:
     """Return the setup of a conversation whose one tool is a kernel with the library loaded."""
     options, notebook = session.options, session.notebook(setup=[setup_code(helper)], prepare=CellPreparer())
-    call_settings, turns, tools = session.call_settings(role), options.max_turns or 1, notebook.tools(editing=False)
-    return ConversationSetup(name, name, system, call_settings, options.max_tokens, turns, tools, notebook=notebook)
+    call_settings, turns, tools = CallSettings(role), options.max_turns or 1, notebook.tools(editing=False)
+    return ConversationSetup(name, name, system, call_settings, turns, tools, notebook=notebook)
 
 
 class Answers(Playbook):

@@ -69,7 +69,7 @@ class Learning(LibraryPlaybook):
     def _attempt(self, session: NodeSession, progress: Progress) -> Candidate:
         stage, library = session.node.request.stage or 0, self._library(progress)
         question = self._questions[progress.plan.stages[stage].goal]
-        expected, room = question.answer or "", self._options.max_tokens
+        expected, room = question.answer or "", self._resources.context_tokens()
         data = {"tables": "\n".join(self._tables.outline), "files": describe_files(self._folder.inputs, room // 5)}
         system = session.render("qa_learn", documents=self._documents, library=library, room=room, **data)
         notebook = (brief := code_brief(session, "learn", "code", system, library.helper)).notebook

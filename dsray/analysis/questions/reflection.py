@@ -67,7 +67,7 @@ class Reflection(LibraryPlaybook):
     def _attempt(self, session: NodeSession, progress: Progress) -> Candidate:
         stage, library = session.node.request.stage or 0, self._library(progress)
         group = [self._solved[name] for name in json.loads(progress.plan.stages[stage].goal)]
-        told = {"documents": self._documents, "library": library, "room": self._options.max_tokens}
+        told = {"documents": self._documents, "library": library, "room": self._resources.context_tokens()}
         shown = [(each, self._method(each)) for each in group]
         prompt = session.render("qa_reflect", group=shown, **self._rejection(progress, stage), **told)
         reply = ask_as(session, "review", "reflect", prompt)

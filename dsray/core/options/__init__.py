@@ -1,6 +1,7 @@
 """Every option, grouped by the component that reads it. Users see them as one flat set of keys."""
 
 import codecs
+import re
 import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
@@ -10,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     ByteSize,
     Field,
+    JsonValue,
     PlainSerializer,
     SecretStr,
     ValidationError,
@@ -18,10 +20,34 @@ from pydantic import (
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.options.agents import AgentSpec, AnalysisOptions
 from dsray.core.options.mcp_server import McpServer
-from dsray.core.options.types import Count, Dollars, Name, Names, Seconds, Share, Strict, listed
+from dsray.core.options.types import (
+    ContextTokens,
+    Count,
+    Dollars,
+    Name,
+    Names,
+    ReasoningEffort,
+    ReplyTokens,
+    Seconds,
+    Share,
+    Strict,
+    listed,
+)
 
 Problem = Literal["binary", "multiclass", "multilabel", "ordinal", "regression", "text"]
 Kind = Literal["number", "time", "text", "category"]
+
+_OWN_ARGUMENTS = (
+    "model",
+    "messages",
+    "tools",
+    "api_key",
+    "api_base",
+    "base_url",
+    "max_tokens",
+    "max_completion_tokens",
+)
+_SECRET = re.compile(r"auth|secret|password|credentials|cookie|(api|access|subscription).?key|token$", re.IGNORECASE)
 
 
 def _known_encoding(name: str) -> str:
@@ -50,6 +76,23 @@ def _whole_or_fraction(gpus: float) -> float:
     if (gpus > 1 and gpus % 1) or 0 < gpus < 0.01:
         raise ValueError("give a whole number, or a fraction of one GPU such as 0.5")
     return gpus
+
+
+def _passable(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Refuse arguments that dsray sets itself, and secrets that would be stored with the run."""
+    for name, value in arguments.items():
+        if name in _OWN_ARGUMENTS:
+            raise ValueError(f"dsray sets {name} itself")
+        _check_no_secret(name, value)
+    return arguments
+
+
+def _check_no_secret(name: str, value: object) -> None:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _check_no_secret(key, inner)
+    elif isinstance(value, str) and _SECRET.search(name) and "${" not in value:
+        raise ValueError(f"options are stored with the run, so write {name} as ${{NAME}}, and set that variable")
 
 
 def _described(value: object) -> object:
@@ -129,13 +172,22 @@ class ModelOptions(Strict):
     api_base: Annotated[str, Field(pattern=r"^https?://")] | None = None
     api_key: SecretStr | None = Field(None, exclude=True)
     temperature: Annotated[float, Field(ge=0, le=2)] | None = 0.5
-    max_tokens: Annotated[int, Field(ge=16)] = 4096
+    reasoning_effort: ReasoningEffort | None = None
+    reply_tokens: ReplyTokens | None = None
+    context_tokens: ContextTokens | None = None
+    max_tokens: ReplyTokens | None = None
+    litellm_arguments: Annotated[dict[str, JsonValue], AfterValidator(_passable)] = Field(default_factory=dict)
     parallel_calls: Count = 12
     call_timeout: Seconds = 300
     retry_time: Seconds = 600
     input_price: Dollars | None = None
     output_price: Dollars | None = None
     prices: dict[str, tuple[Dollars, Dollars]] = Field(default_factory=dict)
+
+    @property
+    def stated_tokens(self) -> tuple[int | None, int | None]:
+        """The sizes of the context and of the reply, where the user gave them."""
+        return self.context_tokens, self.reply_tokens or self.max_tokens
 
 
 class WritingOptions(Strict):
@@ -186,6 +238,12 @@ class Options(TaskOptions, SearchOptions, ModelOptions, WritingOptions, Analysis
     prediction_disk: Annotated[ByteSize, Field(ge=0)] = ByteSize(2 * 10**9)
     mlflow: bool = True
 
+    @property
+    def stated_tokens(self) -> tuple[int | None, int | None]:
+        if self.kind.has_agents:  # in the original agents, max_tokens is the context
+            return self.context_tokens or self.max_tokens, self.reply_tokens
+        return super().stated_tokens
+
 
 def parse_options(values: Mapping[str, Any]) -> Options:
     """Validate, and turn the first fault into one line."""
@@ -199,7 +257,7 @@ def parse_options(values: Mapping[str, Any]) -> Options:
     if faults[0]["type"] in ("extra_forbidden", "invalid_key"):
         raise DsrayError(f"There is no option {key!r}. {did_you_mean(key, Options.model_fields)}")
     rules = [fault["msg"].removeprefix("Value error, ") for fault in faults if fault["loc"][0] == key]
-    given = "that" if key == "api_key" else repr(values[key])
+    given = "that" if key in ("api_key", "litellm_arguments") else repr(values[key])
     raise DsrayError(f"Option {key} can't be {given}: {', or '.join(r[0].lower() + r[1:] for r in rules)}.")
 
 

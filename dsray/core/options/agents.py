@@ -6,7 +6,17 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, PlainSerializer
 
 from dsray.core.options.mcp_server import McpServer
-from dsray.core.options.types import Count, Name, Names, Seconds, Strict, listed
+from dsray.core.options.types import (
+    ContextTokens,
+    Count,
+    Name,
+    Names,
+    ReasoningEffort,
+    ReplyTokens,
+    Seconds,
+    Strict,
+    listed,
+)
 from dsray.core.run_kinds import RUN_KINDS, PlaybookName, RunKind
 from dsray.core.utils.units import parse_duration
 
@@ -56,6 +66,9 @@ class AgentSpec(AgentRole, AgentSettings):
     output: Annotated[str, Field(pattern=r"^[A-Za-z_]\w{0,59}$")] | None = None
     model: str | None = None
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
+    reasoning_effort: ReasoningEffort | None = None
+    reply_tokens: ReplyTokens | None = None
+    context_tokens: ContextTokens | None = None
     max_tokens: Count | None = None
 
 

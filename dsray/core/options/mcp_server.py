@@ -1,7 +1,7 @@
 """How to reach an MCP server. It is stored in the journal, so secrets are named here and not given."""
 
 import re
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -10,12 +10,14 @@ from dsray.core.utils.urls import without_password
 
 
 class McpServer(BaseModel):
-    """A `command` that speaks over stdio, or a `url` that speaks streamable HTTP. `${NAME}` in `args`, `env`, `url` or
+    """A `command` that speaks over stdio, or a `url` that speaks HTTP. `${NAME}` in `args`, `env`, `url` or
     `headers` stands for a variable of the environment or `.env`, which is read only on connecting."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
+    type: Literal["stdio", "http", "streamable-http", "streamable_http", "streamableHttp", "sse"] | None = None
     command: str | None = None
+    cwd: str | None = None
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
     url: str | None = None
@@ -27,10 +29,12 @@ class McpServer(BaseModel):
     def _has_one_transport(self) -> Self:
         if bool(self.command) == bool(self.url):
             raise ValueError("give either a command or a url")
+        if self.type and (self.type == "stdio") != bool(self.command):
+            raise ValueError(f"the type {self.type} needs a {'command' if self.url else 'url'}")
         if self.command and self.headers:
             raise ValueError("headers go with a url; give a command its secrets in env")
-        if self.url and (self.args or self.env):
-            raise ValueError("args and env go with a command; give a url its secrets in headers")
+        if self.url and (self.args or self.env or self.cwd):
+            raise ValueError("args, env and cwd go with a command; give a url its secrets in headers")
         if self.url and not self.url.lower().startswith(("http://", "https://", "${")):
             raise ValueError("give a url that starts with http:// or https://")
         if self.url and "${" not in self.url and without_password(self.url) != self.url:

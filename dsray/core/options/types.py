@@ -1,7 +1,7 @@
 """The kinds of value that options take."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -17,6 +17,9 @@ def listed(value: object) -> object:
 Seconds = Annotated[float, BeforeValidator(parse_duration), Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+ReasoningEffort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+ReplyTokens = Annotated[int, Field(ge=16)]
+ContextTokens = Annotated[int, Field(ge=2000)]
 Count = Annotated[int, Field(ge=1)]
 Name = Annotated[str, BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(listed)]
