@@ -1,9 +1,9 @@
-"""A model server that holds each request until its reply is written to a file, so that any model can answer by hand.
+"""A model server that holds each request until its reply is written to a file, so that any model can answer.
 
     python experiments/relay.py FOLDER CALLS TASK OUT [FLAG ...]
 
-runs `dsray run TASK --out OUT` against it. Request 1 appears as FOLDER/01.prompt.md, and is answered by FOLDER/01.reply.md.
-After CALLS requests the server reports that no credit is left, and `auto` goes on with recipes.
+runs `dsray run TASK --out OUT` against it. Request 1 appears as FOLDER/01.prompt.md, and is answered by
+FOLDER/01.reply.md. After CALLS requests the server reports that no credit is left, and `auto` goes on with recipes.
 """
 
 import itertools

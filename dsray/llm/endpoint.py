@@ -22,6 +22,7 @@ _UNLISTED_CONTEXT, _UNLISTED_REPLY, _UNLISTED_MOST_REPLY = 32_768, 8192, 65_536
 _LARGEST_CONTEXT, _LARGEST_FIRST_REPLY = 200_000, 32_768  # unless the user asks for more
 _KEEP_ALIVE = 4  # for so many times `call_timeout`, a server may send only signs of life
 _DEAREST = Price(30e-6, 150e-6)  # what is set aside for a model whose replies will tell their cost
+_CACHE_POINTS = [{"location": "message", "role": "system"}, {"location": "message", "index": -1}]
 _STREAMING: dict[str, Any] = {"stream": True, "stream_options": {"include_usage": True}}
 
 
@@ -112,8 +113,7 @@ class Endpoint:
         """Start a call. If the conversation `continues`, all of it is marked for caching."""
         extra = {**arguments, self.token_argument: sizes.reply}
         if "claude" in self._route.lower() and self._provider in ("anthropic", "bedrock", "openrouter", "vertex_ai"):
-            points = [{"role": "system"}, *([{"index": -1}] if continues else [])]  # other models cache unasked
-            extra["cache_control_injection_points"] = [{"location": "message", **point} for point in points]
+            extra["cache_control_injection_points"] = _CACHE_POINTS[: 1 + continues]  # other models cache unasked
         if self._provider.startswith("ollama"):  # or it cuts the prompt to its own default, and doesn't say so
             extra["num_ctx"] = sizes.context
         if "reasoning_effort" in extra and self._provider in ("openai", "hosted_vllm") and not self.listing.price:
