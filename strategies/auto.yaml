@@ -22,5 +22,6 @@ diagnosis: true
 error_analysis: true
 sample_first: true
 patches: true
+turns_per_node: auto
 reflect_on_stall: true
 merge_on_stall: true

@@ -48,6 +48,8 @@ def read_move(said: AssistantMessage, dialect: Dialect, tools: set[str]) -> Pars
     if dialect != "native" and tools and (move := _read_blocks(said.text, tools)):
         return move
     final = _FINAL.search(said.text)
+    if final and not tools and "```" in said.text[: final.start()]:  # the code above it is part of the answer
+        final = None
     return ParsedReply(said, answer=(said.text[final.end() :] if final else said.text).strip() or None)
 
 

@@ -49,6 +49,7 @@ class ConversationSetup:
     side_by_side: frozenset[str] = field(default_factory=frozenset)  # tools whose calls may overlap
     notebook: Notebook | None = None
     dialect: Dialect | None = None
+    is_answer: Callable[[str], bool] = lambda text: False  # though it has code that would otherwise be run
 
 
 # After a turn's calls, given whether any failed: an ending, or something to tell the model, or nothing.
@@ -133,7 +134,7 @@ class Conversation:
         if history.goal_was_cut and not was_cut:
             message = f"The middle of {brief.name}'s task was left out, to fit its context. Raise context_tokens."
             session.resources.record(Noticed(message=message))
-        move = read_move(said, dialect, names)
+        move = read_move(said, dialect, set() if brief.is_answer(said.text) else names)
         move = replace(move, said=replace(move.said, reasoning=said.reasoning))
         if dialect == "both" and move.calls:
             self._dialect = "native" if move.native else "text"

@@ -21,14 +21,14 @@ from dsray.core.utils.files import write_durably
 from dsray.core.utils.strings import one_line
 from dsray.journal.folder import RunFolder
 from dsray.llm.messages import BYTES_PER_TOKEN, Messages
-from dsray.llm.model import CallSettings, Model, NoReply
+from dsray.llm.model import CallSettings, Model, NoReply, Transcript
 from dsray.llm.prompts import Prompts
 from dsray.sandbox.kernels.cells import INPUTS, RESULTS
 from dsray.sandbox.kernels.files import write_pieces
 from dsray.workers.cluster import Closed
 from dsray.workers.kernel_pool import KernelPool
 
-NOTEBOOK, CODE = "notebook.ipynb", "code"
+NOTEBOOK, CODE, STEPS_LOG = "notebook.ipynb", "code", "steps.log"
 
 
 @dataclass
@@ -83,12 +83,12 @@ class NodeSession:
         self.resources, self.node, self.options = resources, node, resources.options
         self.path = resources.folder.node(node.id)
         self.workspace: Path | None = None
-        self.transcript = NodeTranscript(node, resources.folder, resources.record)
+        self.transcript: Transcript = NodeTranscript(node, resources.folder, resources.record)
         self.blind = False  # its model has refused an image
         self._notebooks: dict[str, Notebook] = {}
         self._writing, self._closed = threading.Lock(), False
         self.path.mkdir(parents=True, exist_ok=True)
-        (self.path / "steps.log").unlink(missing_ok=True)  # a resumed node takes its steps again
+        (self.path / STEPS_LOG).unlink(missing_ok=True)  # a resumed node takes its steps again
 
     def make_workspace(self, base: int | None) -> None:
         folder = self.resources.folder
@@ -138,7 +138,7 @@ class NodeSession:
         with self._writing:
             if self._closed:
                 raise Closed
-            with (self.path / "steps.log").open("a", encoding="utf-8") as log:
+            with (self.path / STEPS_LOG).open("a", encoding="utf-8") as log:
                 log.write(f"## {agent}: {step.action}{' (failed)' if step.failed else ''}\n{detail}\n\n")
         self.resources.record(step)
         self.resources.show(step, detail)

@@ -82,6 +82,7 @@ class Team:
             python=setup.notebook is not None,
             skills=setup.skills,
             citations=block("citation_guidelines") if chunks or "retrieval" in spec.tools else "",
+            turns=spec.max_turns,
             options=session.options,
         )
         apart = frozenset(tool.name for tool in helpers)

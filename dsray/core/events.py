@@ -127,6 +127,7 @@ class FoldScored(Work):
     type: Literal["fold_scored"] = "fold_scored"
     fold: int
     score: Score
+    training_score: float | None = None  # on a sample of its training rows, where a model will be shown it
 
 
 class NodeFinished(Work):

@@ -42,6 +42,16 @@ class Candidate:
     unfinished: str = ""  # the limit that a conversation reached
 
 
+@dataclass(frozen=True)
+class TrialResult:
+    """How a module did on rows that no node is scored on."""
+
+    failure: Failure | None
+    output: str = ""
+    score: float = math.nan
+    seconds: float = 0.0
+
+
 class ModelUnavailable(Exception):
     """No call can succeed until the user acts."""
 
@@ -62,7 +72,7 @@ class Proposer(Protocol):
 
 class Operator(Proposer, Protocol):
     def ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
-        """Yield what this step could try, the best first. It must be quick, and do no I/O."""
+        """Yield what this step could try, the best first. It must be quick."""
 
 
 class Reviewer(Protocol):

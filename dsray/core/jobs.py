@@ -30,7 +30,8 @@ class Job:
 class FitJob(Job):
     """One call of a candidate's `fit`. The only labels in it are those of its training rows.
 
-    Its output is float64 predictions, or packed texts, for the held-out rows and then the test rows.
+    Its output is float64 predictions, or packed texts, for the held-out rows and then the test rows. Those for
+    its last `training_sample` training rows follow, if the candidate can predict them.
     """
 
     params: dict[str, Param]
@@ -40,6 +41,7 @@ class FitJob(Job):
     held_rows: np.ndarray
     weights: np.ndarray | None = None
     keep_model: bool = False
+    training_sample: int = 0
     embed_limit: float = 0.0  # seconds for its EmbedJob, if that may take longer than a fold
 
 

@@ -103,6 +103,8 @@ class Node:
     started: float  # since the epoch
     proposal: Proposal | None = None
     folds: dict[int, Score] = field(default_factory=dict)
+    fold_times: tuple[float, ...] = ()  # in the order of `folds`
+    training_score: float | None = None  # on a sample of the first fold's training rows
     seconds: float = 0.0
     gpu_seconds: float = 0.0
     embed_seconds: float = 0.0

@@ -86,7 +86,7 @@ class Tree:
             case events.Acted():
                 self._spend(event)
             case events.FoldScored():
-                self._spend(event, folds=self.nodes[event.node].folds | {event.fold: event.score})
+                self._score_fold(event)
             case events.NodeFinished():
                 self._finish(event, entry.time)
             case events.NodeRefitted():
@@ -137,6 +137,15 @@ class Tree:
                 self.charged = round(self.charged + sign * counted.charged, 12)
                 self._unpriced += sign * (counted.cost is None)
         self._update(node_id, calls=calls | {call.number: call})
+
+    def _score_fold(self, event: events.FoldScored) -> None:
+        node = self.nodes[event.node]
+        self._spend(
+            event,
+            folds=node.folds | {event.fold: event.score},
+            fold_times=(*node.fold_times, round(event.seconds - event.embed_seconds, 2)),
+            training_score=node.training_score if event.training_score is None else event.training_score,
+        )
 
     def _spend(self, work: events.Work, **changes: Any) -> Node:
         node, self.seconds = self.nodes[work.node], self.seconds + work.seconds
@@ -209,6 +218,13 @@ class Tree:
         """Return whether a node beat its parent."""
         return node.parent is not None and self.relative_loss(node) < self.relative_loss(self.nodes[node.parent])
 
+    def loss_ratio(self, node: Node, other: Node) -> float:
+        """Return one working node's loss over another's, on the rows that both predicted."""
+        if node.score and other.score:
+            return _ratio(node.score.loss, other.score.loss)
+        shared = node.folds.keys() & other.folds.keys()
+        return _ratio(*(sum(one.folds[fold].loss for fold in shared) for one in (node, other)))
+
     def lineage(self, node: Node) -> Iterator[Node]:
         """Yield the node, its parent, and so on up to its draft."""
         yield node
@@ -222,10 +238,8 @@ class Tree:
             return math.inf
         if (leader := self.leader) is None:
             return 1.0
-        if node.score is not None:
-            return _ratio(node.score.loss, _loss(leader))
-        own, leaders = (sum(n.folds[fold].loss for fold in node.folds) for n in (node, leader))
-        return max(_ratio(own, leaders), 1 + 1e-9)  # one lucky fold never outranks the leader
+        ratio = self.loss_ratio(node, leader)
+        return ratio if node.score else max(ratio, 1 + 1e-9)  # one lucky fold never outranks the leader
 
 
 def _ratio(loss: float, other: float) -> float:

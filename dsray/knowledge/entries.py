@@ -28,12 +28,14 @@ class KnowledgeEntry:
     labels: frozenset[str]
     description: str  # what it is matched by
     content: str  # what a model is shown
+    sign: str = ""  # a pattern in code that has it already
 
 
 def load_tricks() -> list[KnowledgeEntry]:
     tricks = yaml.safe_load(bundled("knowledge/tricks.yaml").read_bytes())
     return [
-        KnowledgeEntry(t["name"], frozenset(t["kinds"]), f"{t['name']}. {t['advice']}", t["advice"]) for t in tricks
+        KnowledgeEntry(t["name"], frozenset(t["kinds"]), f"{t['name']}. {t['advice']}", t["advice"], t.get("sign", ""))
+        for t in tricks
     ]
 
 

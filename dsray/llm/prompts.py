@@ -47,6 +47,9 @@ class Prompts:
             except jinja2.TemplateSyntaxError as error:
                 raise DsrayError(f"Line {error.lineno} of the prompt {name} has a mistake: {error.message}") from None
 
+    def has(self, name: str) -> bool:
+        return f"{name}.j2" in self._templates.list_templates()
+
     def messages(self, name: str, scale: float, stable: Mapping[str, Any], variables: Mapping[str, Any]) -> Messages:
         """Render a question's messages. The system message never changes in a run, so that providers can cache it."""
         return [

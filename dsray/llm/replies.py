@@ -63,6 +63,10 @@ def read_code(text: str, needs_fit: bool) -> str:
     return code
 
 
+def defines_fit(text: str) -> bool:
+    return re.search(r"^def fit\(", text, re.MULTILINE) is not None
+
+
 def read_plan(text: str) -> str:
     """Return the prose before the first code."""
     starts = (pattern.search(text) for pattern in (_OPENING, _CODE_START, re.compile("^<{4,}", re.MULTILINE)))

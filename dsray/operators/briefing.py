@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
+import numpy as np
+
+from dsray.core.code.needs import package_name
 from dsray.core.events import TaskSummary
 from dsray.core.node import Node
 from dsray.core.options import Options
@@ -13,7 +16,14 @@ from dsray.core.utils.extras import has_extra
 from dsray.journal.folder import RunFolder
 from dsray.knowledge.entries import labels_in
 from dsray.recipes.profile import profile_of
-from dsray.tasks.preview import analyse_errors, describe_columns, describe_sides, describe_target, diagnose
+from dsray.tasks.preview import (
+    analyse_errors,
+    describe_columns,
+    describe_rows,
+    describe_sides,
+    describe_target,
+    diagnose,
+)
 from dsray.tasks.scripts import ScriptTask
 from dsray.tasks.task import Task
 
@@ -36,13 +46,22 @@ class Briefing:
 
 
 def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Briefing:
-    facts = {"metric": summary.metric, "direction": summary.direction, "network": options.network, **_libraries()}
+    facts: dict[str, Any] = {
+        "metric": summary.metric,
+        "direction": summary.direction,
+        "network": options.network,
+        **_libraries(),
+    }
+    facts["packages"] = [package_name(requirement) for requirement in options.allow_packages]
+    facts["absent"] = [name for name in facts["absent"] if name not in facts["packages"]]
+    facts["whole_designs"] = options.recipes_first and isinstance(task, Task)
     if isinstance(task, ScriptTask):
         facts |= {"script": True, "goal": task.goal, "files": task.listing, "graded": summary.verified, "diagnosis": ""}
         return Briefing(facts, labels_in(f"{task.goal} {task.listing}"), task.goal, lambda node, folder: "")
 
     def errors_of(node: Node, folder: RunFolder) -> str:
-        return analyse_errors(task, task.folds[0].held, folder.predictions(node.id, 0, "held"))
+        rows = np.concatenate([task.folds[fold].held for fold in sorted(node.folds)])
+        return analyse_errors(task, rows, folder.held_predictions(node))
 
     profile = profile_of(task)
     facts |= {
@@ -57,6 +76,7 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
         "media": sorted(set(task.spec.media.values())),
         "side_tables": describe_sides(task),
         "rows": len(task.folds[0].train),
+        "sizes": describe_rows(task),
         "target": describe_target(task),
         "columns": describe_columns(task),
         "validation": next(finding.value for finding in summary.findings if finding.what == "validation"),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from dsray.llm.messages import Messages
 from dsray.llm.model import Model, Role, Transcript
 from dsray.llm.patches import apply_patch, has_patch
 from dsray.llm.prompts import Prompts
@@ -24,11 +25,11 @@ class Consultation:
     facts: Mapping[str, Any]
     variables: Mapping[str, Any]
 
+    def messages(self, prompt: str, scale: float, **more: Any) -> Messages:
+        return self.prompts.messages(prompt, scale, self.facts, {**self.variables, **more})
+
     def ask(self, role: Role, prompt: str, **more: Any) -> str:
-        variables = {**self.variables, **more}
-        return self.model.ask(
-            role, prompt, lambda scale: self.prompts.messages(prompt, scale, self.facts, variables), self.transcript
-        )
+        return self.model.ask(role, prompt, lambda scale: self.messages(prompt, scale, **more), self.transcript)
 
     def ask_for_code(self, prompt: str, base: str, patch: bool, **more: Any) -> Written:
         """Ask for code, or for edits to `base`. If the reply can't be used, ask once more, for a whole file.

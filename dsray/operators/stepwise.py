@@ -12,6 +12,10 @@ from dsray.operators.consultation import Consultation
 # Runs code on a small sample, and gives its failure if it has one. The flag says whether the code is finished.
 Trial = Callable[[str, bool], Failure | None]
 
+_CHECK = re.compile(
+    r"^def check\(X, y, context\).*\n(?:(?:[ \t].*)?\n)*", re.MULTILINE
+)  # it is only for the step's trial
+
 
 @dataclass(frozen=True)
 class RatedPlan:
@@ -46,7 +50,7 @@ def write_in_steps(consultation: Consultation, plan: RatedPlan, trial: Trial, tr
                 piece, failure = fault.code, Failure(kind="invalid", message=str(fault))
             if failure is None:
                 break
-        code = _joined(code, piece)
+        code = _joined(code, piece if failure or last else _CHECK.sub("", piece).rstrip() + "\n")
         if failure:
             return code, Failure(
                 kind=failure.kind, message=f"In step {number}, after {tries} tries:\n{failure.message}"

@@ -1,12 +1,13 @@
 """`auto` with a model: recipes keep the workers busy, and the model gets the share that it earns."""
 
-import math
+import random
 
 from dsray.core.interfaces import Capacity, Decision, Operator
+from dsray.core.node import Request
 from dsray.core.options import Options
 from dsray.core.tree import Tree
 from dsray.policies.tree import TreePolicy, idle_streak
-from dsray.tuning.allocators import Allocator, GreedyAllocator
+from dsray.tuning.calls import choose_parent, choose_step
 
 _TRUSTED_FOR = 5  # fruitless nodes after a useful one
 _LONGEST_REST = 10  # recipe nodes between two of a model that brings nothing
@@ -17,8 +18,7 @@ _NODES_SHARE = {True: 0.6, False: 0.35}
 class PairedPolicy:
     def __init__(self, options: Options, recipes: Operator, writer: Operator) -> None:
         self._recipes = TreePolicy(options, "builtin", recipes)
-        # Tuning needs no model, so it belongs to the recipes' turn.
-        self._model = _AfterRecipes(options.model_copy(update={"tune_prob": 0}), "model", writer)
+        self._model = _AfterRecipes(options, "model", writer)
 
     def decide(self, tree: Tree, capacity: Capacity) -> Decision:
         alive = tree.model_stop is None
@@ -32,15 +32,24 @@ class PairedPolicy:
 
 
 class _AfterRecipes(TreePolicy):
-    """Plans a model's nodes: first an improvement of the recipes' best, and then a draft as every third node."""
+    """Plans a model's nodes. Optuna chooses between a draft and an improvement, and among the strong parents."""
 
     def _drafts_wanted(self, tree: Tree) -> int:
-        return min(self._options.model_drafts, math.ceil(tree.by_author["model"] / 3))
+        return 0
 
-    def _allocator_now(self, tree: Tree) -> Allocator:
-        return (
-            super()._allocator_now(tree) if tree.by_author["model"] else GreedyAllocator(why="the model's first node")
-        )
+    def _draft(self, tree: Tree, capacity: Capacity, reason: str) -> Request | None:
+        drafts = sum(tree.nodes[branch].request.author == "model" for branch in tree.branches)
+        is_allowed = self._options.model_drafts is None or drafts < self._options.model_drafts
+        return super()._draft(tree, Capacity(), reason) if is_allowed else None
+
+    def _grow(self, tree: Tree, capacity: Capacity, dice: random.Random) -> Request | None:
+        step, reason = choose_step(tree, dice.randrange(2**31))
+        if step == "draft" and (draft := self._draft(tree, capacity, reason)):
+            return draft
+        if not (chosen := choose_parent(tree, dice.randrange(2**31))):
+            return None
+        parent, why = chosen
+        return self._request("improve", parent, tree, f"{reason}; {why}" if step == "improve" else why)
 
 
 def _has_earned_a_node(tree: Tree) -> bool:

@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError
 
 from dsray.core.errors import DsrayError
 from dsray.core.node import Record
+from dsray.core.options.types import Requirements
 from dsray.core.tree import Tree
 from dsray.core.utils.files import link_or_copy, write_durably
 from dsray.journal.folder import RunFolder, stage_name
@@ -28,6 +29,7 @@ class ModelCard(Record):
     rule: list[float] | None
     threads: int
     pretrained: list[str] = Field(default_factory=list)  # the weights that its members may load by name
+    packages: Requirements = ()  # that its members declare
     versions: dict[int, dict[str, str]] = Field(default_factory=dict)  # by node
 
     @property

@@ -94,7 +94,8 @@ class Predictor:
         return f"Predictor({', '.join(self._card.task.targets)}, by {self._card.winner})"
 
     def _start(self) -> SavedModels:
-        return SavedModels(self._members, min(self._card.threads, os.cpu_count() or 1), self._card.pretrained)
+        card = self._card
+        return SavedModels(self._members, min(card.threads, os.cpu_count() or 1), card.pretrained, card.packages)
 
     def _predict_all(self, features: pd.DataFrame, files: Mapping[str, MediaFile]) -> np.ndarray:
         with self._turn:

@@ -32,7 +32,8 @@ class Inputs:
             raise DsrayError("A grader is for free scripts, and the option script is false. Drop one of the two.")
         if self.source is not None and not (options.script or options.grader):
             try:
-                return infer_task(self._tables(self.source, options), options, first_limits(options).seconds)
+                tables = self._tables(self.source, options)
+                return infer_task(tables, options, first_limits(options).seconds, options.most_turns > 1)
             except NoTable as error:
                 if options.script is False or options.model is None:
                     hint = (

@@ -5,7 +5,9 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
-from dsray.core.events import RunResumed, RunStarted
+from dsray.agent.session import RunResources
+from dsray.agent.toolkit import Toolkit
+from dsray.core.events import Acted, Event, RunResumed, RunStarted
 from dsray.engine.engine import Engine
 from dsray.engine.evaluation import Evaluation
 from dsray.engine.outcome import write_result
@@ -13,6 +15,9 @@ from dsray.engine.run import Run
 from dsray.engine.scripts import ScriptEvaluation
 from dsray.engine.tables.evaluation import TableEvaluation
 from dsray.engine.tables.jobs import task_files
+from dsray.engine.tables.trials import Trials, trial_rows
+from dsray.operators.turns import ROWS_FILE
+from dsray.operators.writer import TurnSetup
 from dsray.report.terminal import Terminal
 from dsray.results.result import Result
 from dsray.runs.archive import archive
@@ -22,7 +27,10 @@ from dsray.runs.lifecycle import run_to_end, warn_of_models
 from dsray.runs.search_setup import SearchSetup
 from dsray.tasks.task import Task
 from dsray.workers.cluster import Cluster
+from dsray.workers.kernel_pool import KernelPool
 from dsray.workers.pool import RayPool
+
+_KERNELS_AT_ONCE = 4
 
 
 def search(
@@ -38,9 +46,12 @@ def search(
 
 
 def run_engine(run: Run, setup: SearchSetup, cluster: Cluster, stop: threading.Event) -> dict[str, Any]:
-    with open_evaluation(run, setup, cluster) as (pool, evaluation):
+    with (
+        open_evaluation(run, setup, cluster) as (pool, evaluation),
+        _open_turns(run, setup, cluster, pool, evaluation) as turns,
+    ):
         try:
-            Engine(run, make_components(run, setup, evaluation, pool.share), evaluation, pool, stop).run()
+            Engine(run, make_components(run, setup, evaluation, pool.share, turns), evaluation, pool, stop).run()
         finally:
             if setup.writer:
                 setup.writer.model.close()
@@ -57,3 +68,36 @@ def open_evaluation(run: Run, setup: SearchSetup, cluster: Cluster) -> Iterator[
         RayPool(cluster, dataset, hidden, files, {} if cluster.private else setup.libraries)
     ) as pool:
         yield pool, TableEvaluation(run, pool, task) if isinstance(task, Task) else ScriptEvaluation(run, pool, task)
+
+
+@contextlib.contextmanager
+def _open_turns(
+    run: Run, setup: SearchSetup, cluster: Cluster, pool: RayPool, evaluation: Evaluation
+) -> Iterator[TurnSetup | None]:
+    """Provide kernels and trials, if the model may take several turns and there are rows that it may see."""
+    task, writer, options = setup.task, setup.writer, run.options
+    is_wanted = options.most_turns > 1 and writer and writer.prompts.has("_turns")  # an older run's prompts may not
+    if not (is_wanted and writer and isinstance(task, Task) and (rows := trial_rows(task, options.seed))):
+        yield None
+        return
+
+    def record(event: Event) -> None:
+        """Record a cell without its seconds, since a node's are used to tell how long its folds take."""
+        run.record(event.model_copy(update={"seconds": 0.0, "worker": None}) if isinstance(event, Acted) else event)
+
+    trials = Trials(task, rows, pool, options.seed, lambda: evaluation.job_limit)
+    hidden = hidden_paths(run.folder, setup.secret_paths)
+    kernels = KernelPool(cluster, lambda: {ROWS_FILE: trials.variables_of_cells()}, hidden, _KERNELS_AT_ONCE)
+    limits = options.model_copy(update={"cell_time": min(options.cell_time, evaluation.job_limit)})
+    resources = RunResources(
+        limits,
+        run.folder,
+        writer.model,
+        writer.prompts,
+        kernels,
+        Toolkit(options, ()),
+        record,
+        lambda step, whole: None,
+    )
+    with contextlib.closing(resources):
+        yield TurnSetup(resources, trials.try_module, sum(map(len, rows)))

@@ -1,5 +1,6 @@
 """Calls a candidate inside a job that is already confined, and writes down what came of it."""
 
+import contextlib
 import functools
 import importlib.util
 import io
@@ -22,6 +23,7 @@ from dsray.core.utils.strings import first_line, last_line
 from dsray.problems import InvalidPredictions
 from dsray.problems.dataset import Dataset, with_paths
 from dsray.sandbox.context import Context
+from dsray.sandbox.downloads.packages import add_to_path
 from dsray.sandbox.embedding import Embedded, vectors_of, with_vectors
 from dsray.sandbox.job_files import JobSetup
 from dsray.sandbox.other_rows import TOLERANCE, WithHistory, uses_earlier_rows, without_later_rows
@@ -41,6 +43,7 @@ def call_candidate(
     job: Job, setup: JobSetup, dataset: Dataset, scratch: Path, output: IO[bytes], errors: IO[bytes], model: IO[bytes]
 ) -> None:
     own_id = os.getpid()
+    add_to_path(setup.packages)
     try:
         if isinstance(job, ScriptJob):
             outcome = output, run_script(job, scratch, setup.files / "input")
@@ -84,6 +87,7 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
     if vectors is not None:
         train, held = with_vectors(train, vectors[job.train_rows]), with_vectors(held, vectors[job.held_rows])
         dataset = replace(dataset, test=with_vectors(dataset.test, vectors[len(dataset.train) :]))
+    seen = train.tail(job.training_sample).reset_index(drop=True)  # before `fit` can change it
     module, context = _begin(job, setup, dataset, scratch)
     if not callable(fit := getattr(module, "fit", None)):
         raise InvalidPredictions("the module has no function fit(X, y, context)")
@@ -110,6 +114,9 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
         if vectors is not None:
             predict = Embedded(predict, module.embed, context._for_embed(), job.needs.embedding or "")
         _save(predict, module, model)
+    if job.training_sample:
+        with contextlib.suppress(Exception):  # it need not predict rows that it has seen, such as past ones
+            predicted.append(checked(seen))
     return np.concatenate(predicted)
 
 

@@ -12,6 +12,8 @@ class WorkerSettings:
     gpus: float
     confine: bool
     hub: dict[str, str]  # where weights come from and go, if not as the machine is set up
+    pip: dict[str, str]  # likewise for packages
+    allow_packages: tuple[str, ...]
     log_size: int
     network: bool
     fresh_interpreter: bool
@@ -31,6 +33,7 @@ class JobSetup:
     readable: list[Path] | None  # None where there is no Landlock
     gpu: bool
     embeddings: Path | None  # the output of this candidate's EmbedJob
+    packages: list[Path]  # the folders of those that it declares
 
 
 @dataclass(frozen=True)

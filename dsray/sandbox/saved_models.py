@@ -26,8 +26,9 @@ from dsray.core.utils.garbage import collect_seldom
 from dsray.sandbox.confinement.isolation import isolate
 from dsray.sandbox.confinement.landlock import landlock_works, readable_paths
 from dsray.sandbox.confinement.namespaces import namespaces_work
+from dsray.sandbox.downloads.packages import install
+from dsray.sandbox.downloads.weights import fetch, offline_environment
 from dsray.sandbox.environment import bare_environment
-from dsray.sandbox.weights import fetch, offline_environment
 
 if TYPE_CHECKING:
     from dsray.problems import ProblemKind
@@ -45,14 +46,17 @@ class Answers(NamedTuple):
 class SavedModels:
     """The process starts at once, and keeps each model loaded after its first use."""
 
-    def __init__(self, folder: Path, threads: int, pretrained: Sequence[str] = ()) -> None:
-        weights, home = fetch(pretrained), Path(tempfile.mkdtemp(prefix="dsray-"))
+    def __init__(
+        self, folder: Path, threads: int, pretrained: Sequence[str] = (), packages: Sequence[str] = ()
+    ) -> None:
+        weights, sites, home = fetch(pretrained), install(packages), Path(tempfile.mkdtemp(prefix="dsray-"))
         scratch, self.media = home / "scratch", home / "media"  # the process may only read the latter
         scratch.mkdir()
         self.media.mkdir()
         ours, theirs = socket.socketpair()
         environment = bare_environment(threads) | offline_environment() | {"CUDA_VISIBLE_DEVICES": ""}
-        readable = [folder.resolve(), self.media, *weights]
+        environment |= {"PYTHONPATH": os.pathsep.join(filter(None, [environment.get("PYTHONPATH"), *map(str, sites)]))}
+        readable = [folder.resolve(), self.media, *weights, *sites]
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), scratch, *readable],

@@ -16,12 +16,12 @@ import psutil
 from dsray.core.errors import DsrayError
 from dsray.core.jobs import FitJob, Job
 from dsray.sandbox.bounded_log import BoundedLog
+from dsray.sandbox.downloads.weights import offline_environment
 from dsray.sandbox.environment import QUICK_MEMORY, bare_environment
 from dsray.sandbox.forker import READY, start_forker
 from dsray.sandbox.job_files import JobFolder, WorkerSettings
 from dsray.sandbox.reaper import adopt_orphans, kill_descendants, memory_of_descendants
 from dsray.sandbox.warm import KILL, SLOW_LIBRARIES
-from dsray.sandbox.weights import offline_environment
 
 if TYPE_CHECKING:
     from dsray.core.node import FailureKind

@@ -19,6 +19,7 @@ _FOLDS, _MOST_FOLDS = 5, 100
 _HOLDOUT_SHARE = 0.2
 _LARGE_ROWS, _LARGE_CELLS = 100_000, 10_000_000
 _ROWS_FOR_A_SOUND_HOLDOUT = 20_000
+_ROWS_TO_SPARE_SOME = 1000
 _ROWS_A_SECOND = 1600  # of twenty columns and one output. Past this, five folds leave time for only a few nodes.
 _DEEP_ROWS, _FEWEST_DEEP_ROWS, _DEEP_ROWS_A_SECOND = 5000, 1000, 2
 _NEVER_HELD = ("", "-1", "train", "training")
@@ -34,6 +35,7 @@ class FoldBuilder:
     options: TaskOptions
     findings: Findings
     deep: bool = False  # whether networks are likely to be fine-tuned
+    spare_rows: bool = False  # whether to leave some rows unscored, for a language model to look at
 
     def by_scheme(self, order: np.ndarray, test_rows: int, outputs: int, seconds: float | None) -> list[Fold]:
         """Cut the scheme's folds, as positions in `order`, which is how the run keeps its rows."""
@@ -43,7 +45,13 @@ class FoldBuilder:
         count, share = (1, _HOLDOUT_SHARE) if wanted == "holdout" else (wanted, 1 / wanted)
         if scheme.kind == "time":  # windows as long as the test's, which leave the earliest fold enough to train on
             share = min(max(test_rows / len(order), 0.05) if test_rows else 1, 0.6 / count, _HOLDOUT_SHARE)
-        folds = scheme.splitter.take(order).folds(self.labels[order], count, share, options.seed)
+        splitter, labels = scheme.splitter.take(order), self.labels[order]
+        folds, unscored = splitter.folds(labels, count, share, options.seed), 0
+        # With no test rows, the submission is every row's out-of-fold prediction.
+        is_free = test_rows and not options.folds and len(folds) == _FOLDS and scheme.kind != "time"
+        if self.spare_rows and is_free and len(order) >= _ROWS_TO_SPARE_SOME:
+            *others, spare = splitter.folds(labels, count + 1, 1 / (count + 1), options.seed)
+            folds, unscored = (others, len(spare.held)) if len(others) == count else (folds, 0)
         if not folds:
             raise DsrayError(f"The rows can't be cut by {scheme.column or 'repeats'!r}. Use --set split=random.")
         if len(folds) < count:
@@ -54,6 +62,7 @@ class FoldBuilder:
             "time": f"forward in {scheme.column}",
         }[scheme.kind]
         why = "; the count is your option" if options.folds else f"; {large}" if large else ""
+        why += f"; {unscored:,} rows are never scored, so that the model may look at them" if unscored else ""
         self._note(folds, manner, scheme.source + why)
         return folds
 

@@ -41,8 +41,10 @@ from dsray.tasks.submission import Layout, asked_columns, find_form, with_other_
 from dsray.tasks.task import Task, TaskSpec
 
 
-def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = None) -> tuple[Task, TaskSummary]:
-    """Work out the task from its tables. `seconds` is the run's time limit."""
+def infer_task(
+    tables: Tables, options: TaskOptions, seconds: float | None = None, spare_rows: bool = False
+) -> tuple[Task, TaskSummary]:
+    """Work out the task from its tables. `seconds` is the run's time limit, and `spare_rows` is FoldBuilder's."""
     findings = Findings()
     tables = _with_blank_test_rows(tables, options)
     tables, media_kinds = find_media(tables, options, findings)
@@ -73,7 +75,7 @@ def infer_task(tables: Tables, options: TaskOptions, seconds: float | None = Non
     repeats = find_repeats(*features.learnable, None if scheme.kind == "time" else labels, options, findings)
     scheme = replace(scheme, splitter=replace(scheme.splitter, repeats=repeats))
     deep = bool(features.media.files) or not kind.is_numeric
-    builder = FoldBuilder(features.train, objective.labels, scheme, options, findings, deep)
+    builder = FoldBuilder(features.train, objective.labels, scheme, options, findings, deep, spare_rows)
     fold_cells = reader.table.text(roles.fold).take(rows) if roles.fold else None
     order, splitter, folds = _arrange(builder, fold_cells, int(fingerprint, 16), objective, len(features.test), seconds)
     _check_metric_needs(objective, splitter)

@@ -9,16 +9,56 @@ from dsray.data.media.sizes import MediaSizes
 from dsray.tasks.task import Task
 
 _MOST_ROWS, _MOST_COLUMNS = 20_000, 150
-_SMALLEST_SEGMENT = 20
+_LEVELS_IN_ALL = 500  # of categories that are named
+_SMALLEST_SEGMENT, _MOST_SEGMENTS = 20, 6
 
 
 def describe_columns(task: Task) -> str:
-    train = task.dataset.train.head(_MOST_ROWS)
+    train = _spread(task.dataset.train)
+    levels = int(np.clip(_LEVELS_IN_ALL // max(1, train.select_dtypes("category").shape[1]), 4, 30))
     lines = [f"{name!r}: {_files(train[name], kind, task.spec.media_sizes)}" for name, kind in task.spec.media.items()]
     lines += [
-        f"{name!r}: {_summary(train[name])}" for name in train.columns[:_MOST_COLUMNS] if name not in task.spec.media
+        f"{name!r}: {_summary(train[name], levels)}"
+        for name in train.columns[:_MOST_COLUMNS]
+        if name not in task.spec.media
     ]
     return "\n".join(lines + ([f"and {train.shape[1] - len(lines)} more"] if train.shape[1] > len(lines) else []))
+
+
+def describe_rows(task: Task) -> str:
+    """State the sizes of the folds and of the test, their dates, and whether rows repeat."""
+    train, test, splitter = task.dataset.train, task.dataset.test, task.dataset.splitter
+
+    def span(sizes: list[int]) -> str:
+        return f"{min(sizes):,}" if max(sizes) - min(sizes) < 3 else f"{min(sizes):,} to {max(sizes):,}"
+
+    trained, held = (span([len(fold[part]) for fold in task.folds]) for part in (0, 1))
+    lines = [f"Each fold trains on {trained} of the {len(train):,} rows, and is scored on {held} others."]
+    lines.append(f"The test has {len(test):,} rows." if len(test) else "There are no test rows.")
+    for name in task.features.select_dtypes("datetime").columns[:2]:
+        parts = {"the test": test[name], "the first fold's scored rows": train[name].take(task.folds[0].held)}
+        ranges = (
+            f"{part.min():%Y-%m-%d} to {part.max():%Y-%m-%d} in {where}"
+            for where, part in parts.items()
+            if part.count()
+        )
+        lines.append(f"{name!r} runs from {', and from '.join(ranges)}.")
+    features = task.features.tail(_MOST_ROWS)
+    if features.shape[1] and (repeats := features.duplicated().mean()) > 0.01:
+        kept = " Copies are kept in one fold." if splitter.repeats is not None else ""
+        in_test = _row_hashes(test[features.columns].head(_MOST_ROWS)).isin(_row_hashes(features)).mean()
+        also = f", and {in_test:.0%} of test rows repeat a training row's" if len(test) else ""
+        lines.append(f"{repeats:.0%} of rows repeat another row's features{also}.{kept}")
+    return " ".join(lines)
+
+
+def _row_hashes(rows: pd.DataFrame) -> pd.Series:
+    return pd.util.hash_pandas_object(rows, index=False)
+
+
+def _spread(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return a sample from the first row to the last, since they may be in order of time."""
+    return rows.take(np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int))
 
 
 def _files(column: pd.Series, kind: str, sizes: MediaSizes) -> str:
@@ -28,7 +68,7 @@ def _files(column: pd.Series, kind: str, sizes: MediaSizes) -> str:
     return f"str, the path of a sound ({formats}), typically at {sizes.rate} Hz and up to {sizes.seconds:.1f} s long"
 
 
-def _summary(column: pd.Series) -> str:
+def _summary(column: pd.Series, levels: int) -> str:
     present = column.dropna()
     gaps = f", {column.isna().mean():.0%} missing" if column.hasnans else ""
     if present.empty:
@@ -39,8 +79,8 @@ def _summary(column: pd.Series) -> str:
         return f"datetime, {present.min():%Y-%m-%d} to {present.max():%Y-%m-%d}{gaps}"
     if types.is_string_dtype(column.dtype):
         return f"str, about {present.str.len().median():.0f} characters, such as {min(present[:9], key=len)[:80]!r}"
-    commonest = ", ".join(repr(value[:25]) for value in present.value_counts().index[: min(4, present.nunique())])
-    return f"category, {present.nunique()} values ({commonest}){gaps}"
+    commonest = ", ".join(repr(value[:40]) for value in present.value_counts().index[: min(levels, present.nunique())])
+    return f"category, {present.nunique()} values ({commonest}{', ...' * (present.nunique() > levels)}){gaps}"
 
 
 def describe_sides(task: Task) -> str:
@@ -76,35 +116,50 @@ def diagnose(task: Task) -> str:
         "Shifted in the test rows": shift.index[shift > 0.5],
     }
     lines = [f"{check}: {', '.join(map(repr, names[:8]))}" for check, names in checks.items() if len(names)]
-    if (repeats := train.duplicated().mean()) > 0.02:
-        lines.append(f"{repeats:.0%} of rows repeat another row's features")
     return "\n".join(lines)
 
 
 def analyse_errors(task: Task, rows: np.ndarray, predicted: np.ndarray) -> str:
     """Say where out-of-fold predictions go wrong, by segments too large to give a row's label away."""
-    rows, predicted = rows[:_MOST_ROWS], task.kind.unpacked(predicted)[:_MOST_ROWS]
+    chosen = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_ROWS)).astype(int)
+    rows, predicted = rows[chosen], task.kind.unpacked(predicted)[chosen]
     truth, features = task.labels[rows], task.features.iloc[rows, :_MOST_COLUMNS].reset_index(drop=True)
     losses, residuals = task.kind.row_errors(task.metric.name, truth, predicted)
     misses = pd.DataFrame({"residual": residuals}, index=features.index)
     misses["loss"] = losses.reshape(len(rows), -1).mean(axis=1)
-    found = []
-    for name in features:
-        parts = misses.groupby(_segments(features[name]), observed=True)
-        sizes, means = parts.size(), parts.mean()
-        excess = ((means.loss - misses.loss.mean()) * sizes)[sizes >= _SMALLEST_SEGMENT]
-        if len(excess) and excess.max() > 0:
-            worst = excess.idxmax()
-            lean = means.residual[worst] * sizes[worst] ** 0.5 / (misses.residual.std() + 1e-12)
-            bias = "" if abs(lean) < 3 else f", predicted too {'low' if lean > 0 else 'high'}"
-            share, times = sizes[worst] / len(rows), means.loss[worst] / misses.loss.mean()
-            found.append((excess.max(), f"{name!r} in {worst}: {share:.0%} of rows, {times:.1f}x the mean loss{bias}"))
-    lines = [line for _, line in sorted(found, reverse=True)[:6]]
+    lines, is_explained = list[str](), np.zeros(len(rows), bool)
+    excess, lean = (misses.loss - misses.loss.mean()).to_numpy(), misses.residual.to_numpy()
+    for name, inside in _worst_segments(features, excess):
+        # Correlated columns single out the same rows.
+        fresh = inside & ~is_explained
+        is_new = fresh.sum() > inside.sum() / 2 and excess[fresh].sum() > excess[inside].sum() / 3
+        if is_new and len(lines) < _MOST_SEGMENTS:
+            is_explained |= inside
+            z = lean[inside].mean() * inside.sum() ** 0.5 / (lean.std() + 1e-12)
+            bias = "" if not abs(z) >= 3 else f", predicted too {'low' if z > 0 else 'high'}"
+            times = misses.loss[inside].mean() / misses.loss.mean()
+            lines.append(f"{name}: {inside.mean():.0%} of rows, {times:.1f}x the mean loss{bias}")
     if total := misses.loss.sum():
         lines.append(
             f"The worst 5% of rows carry {misses.loss.nlargest(len(rows) // 20).sum() / total:.0%} of the loss"
         )
     return "\n".join(lines + task.kind.error_notes(truth, predicted))
+
+
+def _worst_segments(features: pd.DataFrame, excess: np.ndarray) -> list[tuple[str, np.ndarray]]:
+    """Return the name and rows of each cut's worst segment. Those that stand out the most come first."""
+    cuts = {repr(name): _segments(features[name]) for name in features}
+    for name in features.select_dtypes("datetime"):
+        times = features[name].dt
+        parts = {"weekday": times.day_name(), "month": times.month_name(), "hour": times.hour.astype("Int64")}
+        cuts |= {f"the {part} of {name!r}": values.astype("str") for part, values in parts.items()}
+    found = []
+    for name, segments in cuts.items():
+        groups = pd.Series(excess).groupby(segments).agg(["sum", "size"])
+        strength = (groups["sum"] / groups["size"] ** 0.5)[groups["size"].between(_SMALLEST_SEGMENT, len(excess) - 1)]
+        if len(strength) and strength.max() > 0:
+            found.append((strength.max(), f"{name} in {strength.idxmax()}", (segments == strength.idxmax()).to_numpy()))
+    return [(name, inside) for _, name, inside in sorted(found, key=lambda one: -one[0])]
 
 
 def _segments(column: pd.Series) -> pd.Series:

@@ -57,6 +57,7 @@ def describe_model(folder: Path) -> bool:
     versions = {name: installed(name) or "" for name in _NEEDED} | members.versions
     python = versions.pop("python")
     pins = [f"{name}=={version.partition('+')[0]}" for name, version in sorted(versions.items())]
+    pins += ["pip", *card.packages] if card.packages else []
     environments = {
         "python_env.yaml": {"python": python, "build_dependencies": ["pip"], "dependencies": ["-r requirements.txt"]},
         "conda.yaml": {"channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": pins}]},

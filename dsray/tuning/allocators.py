@@ -18,6 +18,7 @@ from dsray.core.tree import Tree
 from dsray.tuning.studies import STUDY_NAME, WORST, rebuild_study, recent, value_of
 
 _CLOSE_ENOUGH = 1.03  # a branch whose loss is within this factor of the leader's is never dropped
+_WORTH_A_CALL = 1.1
 _PER_DOUBLING = 0.005  # a node that costs twice as much must have a loss this much lower to rank the same
 
 
@@ -94,6 +95,9 @@ class OptunaAllocator(Allocator):
 
     def fund(self, tree: Tree, branches: Sequence[int], seed: int) -> tuple[int, str]:
         """Choose by TPE. Each past node is a trial, whose parameter is its branch and whose value is its loss."""
+        if self._author == "model":  # a call costs too much to spend on a weak parent
+            best = min(_standing(tree, branch) for branch in branches)
+            branches = [branch for branch in branches if _standing(tree, branch) <= best * _WORTH_A_CALL]
         # A sampler with no new results would send every free worker to the same branch.
         in_flight = Counter(tree.nodes[node].branch for node in tree.pending)
         branches = [b for b in branches if in_flight[b] < max(2, math.ceil(tree.workers * 0.6))] or branches

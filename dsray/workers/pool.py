@@ -18,8 +18,9 @@ from dsray.core.utils.units import format_duration
 from dsray.problems.dataset import Dataset
 from dsray.sandbox import workspace
 from dsray.sandbox.confinement.landlock import check_confinement
+from dsray.sandbox.downloads.packages import pip_settings
+from dsray.sandbox.downloads.weights import hub_settings
 from dsray.sandbox.job_files import WorkerSettings
-from dsray.sandbox.weights import hub_settings
 from dsray.workers.allocation import Allocation, plan
 from dsray.workers.autoscaling import Demand
 from dsray.workers.cluster import Closed, Cluster
@@ -252,6 +253,8 @@ def _settings(cluster: Cluster, hidden: tuple[Path, ...]) -> WorkerSettings:
         gpus=0,
         confine=options.confine_gpu_jobs,
         hub=hub_settings() if cluster.private else {},
+        pip=pip_settings() if cluster.private else {},
+        allow_packages=options.allow_packages,
         log_size=int(options.log_size),
         network=options.network,
         fresh_interpreter=options.fresh_interpreter,

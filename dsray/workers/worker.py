@@ -11,6 +11,7 @@ import time
 from collections import deque
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from dsray.core.errors import DsrayError
 from dsray.core.jobs import EmbedJob, FitJob, Job, JobResult, ScriptJob
@@ -19,10 +20,10 @@ from dsray.sandbox import job_outputs
 from dsray.sandbox.bounded_log import BoundedLog
 from dsray.sandbox.confinement import gpus
 from dsray.sandbox.confinement.landlock import landlock_works, readable_paths
+from dsray.sandbox.downloads.weights import fetch
 from dsray.sandbox.job_files import JobFolder, JobSetup, WorkerSettings
 from dsray.sandbox.supervisor import Supervisor
 from dsray.sandbox.transfer import Batch, write_batch
-from dsray.sandbox.weights import fetch
 from dsray.sandbox.workspace import remove
 
 DATASET, FILES, DATA_COPIED = "dataset.pickle", "files", "stocked"
@@ -34,6 +35,13 @@ _KEPT_EMBEDDINGS = 16
 
 class Interrupted(ConnectionError):
     """Something outside ended the job, so it deserves another try."""
+
+
+class Downloads(NamedTuple):
+    """The folders that hold what a candidate declares."""
+
+    weights: list[Path]
+    packages: list[Path]
 
 
 class Worker:
@@ -67,17 +75,19 @@ class Worker:
         with self._running:
             started = time.monotonic()
             try:
-                weights = fetch(job.needs.pretrained, self._settings.hub)
+                downloads = self._download(job)
             except DsrayError as error:
                 return JobResult(time.monotonic() - started, failure=("error", f"OSError: {error}"))
+            except ValueError as error:  # a package that is not allowed
+                return JobResult(time.monotonic() - started, failure=("invalid", str(error)))
             embeddings = result = None
             if isinstance(job, FitJob) and job.needs.embedding:
                 embeddings = self._workspace / "embeddings" / job.needs.embedding / "vectors"
-                result = self._embed(job, weights, embeddings)
-            shared = time.monotonic() - started if job.needs.pretrained or embeddings else 0.0
+                result = self._embed(job, downloads, embeddings)
+            shared = time.monotonic() - started if job.needs.pretrained or job.needs.packages or embeddings else 0.0
             if result is None or result.failure is None:
                 earlier = result.log if result else ""
-                result = self._run(job, started + finish_in, weights, embeddings)
+                result = self._run(job, started + finish_in, downloads, embeddings)
                 result = replace(result, log=earlier + result.log)
             seconds = time.monotonic() - started
             return replace(result, seconds=seconds, gpu_seconds=seconds * self._settings.gpus, embed_seconds=shared)
@@ -91,6 +101,17 @@ class Worker:
             self._supervisor.close()
             remove(self._workspace)
 
+    def _download(self, job: Job) -> Downloads:
+        packages = list[Path]()
+        if job.needs.packages:  # most jobs have none, and actors start faster without these imports
+            from dsray.core.code.needs import allowed_requirements
+            from dsray.sandbox.downloads.packages import install
+
+            packages = install(
+                allowed_requirements(job.needs.packages, self._settings.allow_packages), self._settings.pip
+            )
+        return Downloads(fetch(job.needs.pretrained, self._settings.hub), packages)
+
     def _probe_gpu(self) -> None:
         from dsray.core.code.needs import Needs
 
@@ -102,7 +123,7 @@ class Worker:
             )
             raise DsrayError(f"CUDA doesn't start in a job ({failure[1].strip().splitlines()[-1]}). {advice}")
 
-    def _embed(self, job: FitJob, weights: list[Path], vectors: Path) -> JobResult | None:
+    def _embed(self, job: FitJob, downloads: Downloads, vectors: Path) -> JobResult | None:
         """Run `embed`, unless its output is there. One worker of the machine does it, and the others wait."""
         while not self._is_unwanted(job):
             with contextlib.suppress(BlockingIOError), locked(vectors.parent, wait=False):
@@ -114,25 +135,27 @@ class Worker:
                     (stale / vectors.name).unlink(missing_ok=True)
                 limit = max(job.time_limit, job.embed_limit)
                 task = EmbedJob(name=job.name, code=job.code, needs=job.needs, time_limit=limit, most_bytes=0)
-                return self._run(task, float("inf"), weights, None, keep_as=vectors)
+                return self._run(task, float("inf"), downloads, None, keep_as=vectors)
             time.sleep(0.1)
         raise Interrupted("it was cancelled")
 
     def _run(
-        self, job: Job, finish_by: float, weights: list[Path], embeddings: Path | None, keep_as: Path | None = None
+        self, job: Job, finish_by: float, downloads: Downloads, embeddings: Path | None, keep_as: Path | None = None
     ) -> JobResult:
         settings, log = self._settings, BoundedLog(self._settings.log_size)
         # An embedding is shared, so it must not see the checkpoints of a job that had labels.
         folder = JobFolder(self._workspace / (f"{job.name}-embed" if keep_as else job.name))
         folder.scratch.mkdir(parents=True, exist_ok=True)  # an attempt whose worker died may have left checkpoints
         setup = JobSetup(
-            settings=replace(settings, hub={}),  # it may hold a token, and a job can read its order
+            settings=replace(settings, hub={}, pip={}),  # they may hold tokens, and a job can read this
             dataset=self._workspace / DATASET,
             files=self._workspace / FILES,
             deadline=min(finish_by, time.monotonic() + job.time_limit),
-            readable=self._readable and self._readable + weights + ([embeddings] if embeddings else []),
+            readable=self._readable
+            and [*self._readable, *downloads.weights, *downloads.packages, *filter(None, [embeddings])],
             gpu=settings.gpus > 0,
             embeddings=embeddings,
+            packages=downloads.packages,
         )
         folder.setup.write_bytes(pickle.dumps(setup))
         folder.job.write_bytes(pickle.dumps(job))

@@ -1,10 +1,13 @@
 # Techniques that `automind` offers to a model, one for each improvement.
 # Kinds: tabular, time series, text, image, audio.
+# A technique is not offered for code that matches its `sign`, a regular expression.
 
 - name: Cross-fitted target means
+  sign: 'target_?(enc|mean)'
   kinds: [tabular]
   advice: Replace a category that has many values by its mean target, shrunk towards the overall mean. Compute each training row's value from other rows only, as scikit-learn's TargetEncoder does in fit_transform, or the model learns the leak.
 - name: Counts of categories
+  sign: 'value_counts|(count|freq\w*)_?enc'
   kinds: [tabular]
   advice: Add how often each value occurs, counted over the training and test rows together. Rarity is often a signal, and counting needs no labels.
 - name: Pairs of categories
@@ -20,15 +23,19 @@
   kinds: [tabular]
   advice: A column of whole numbers may be an identifier whose order means nothing. Give the model a categorical or target-encoded copy beside the number.
 - name: Missing as a signal
+  sign: 'isna\(\)\.(sum|astype)|add_indicator=True|MissingIndicator'
   kinds: [tabular]
   advice: Add a flag for each column that has gaps, and the count of gaps in the row. Look for stand-in values such as -1, 0 or 999 that really mean missing.
 - name: Logarithm of a skewed target
+  sign: 'log(1p)?\((np\.\w+\()?y\b|expm1'
   kinds: [tabular, time series]
   advice: When the target is positive with a long tail, fit log1p of it and convert back with expm1. This is exactly right for RMSLE. For RMSE, check that the downward bias doesn't cost more than it gains.
 - name: A loss that matches the metric
+  sign: 'huber|tweedie|poisson|regression_l1|absolute_?error'
   kinds: [tabular, time series]
   advice: Train on absolute error for MAE, and on Poisson or Tweedie loss for counts and amounts with many zeros. Huber loss is a middle way when a few targets are wild.
 - name: Slow boosting with early stopping
+  sign: 'early_stopping'
   kinds: [tabular]
   advice: Lower the learning rate to about 0.02, allow thousands of rounds, and stop on a validation split. Then train again on all rows, with a tenth more rounds.
 - name: Stronger regularisation for small tables
@@ -38,24 +45,30 @@
   kinds: [tabular]
   advice: Fit a ridge or logistic model on one-hot and spline features, and give its cross-fitted predictions to the trees as a column. The linear model carries smooth and additive effects, and the trees correct it.
 - name: Averaging over seeds
+  sign: 'for \w*seed\w* in'
   kinds: [tabular, text, image, audio]
   advice: Train the same model three to five times with different seeds and row samples, and average the predictions. The gain is small but dependable, if the time allows it.
 - name: Rank scaling for smooth models
+  sign: 'QuantileTransformer'
   kinds: [tabular]
   advice: Before a neural network, an SVM or nearest neighbours, map each number to its quantile. Otherwise a few long-tailed columns decide every distance.
 - name: Nearest neighbours as features
+  sign: 'NearestNeighbors|KDTree'
   kinds: [tabular]
   advice: Add the mean target of each row's 5 and 50 nearest training rows, leaving the row itself out. It works best in a few meaningful dimensions, such as map coordinates.
 - name: Rotated coordinates and distances
+  sign: 'haversine'
   kinds: [tabular]
   advice: For latitude and longitude, add copies rotated by 30 and 60 degrees, and the distances to a few cluster centres. Trees can only cut along the axes that they are given.
 - name: Monotone constraints
+  sign: 'monoton\w+_(constraints|cst)'
   kinds: [tabular]
   advice: Where the direction of an effect is certain, such as a larger house costing more, tell the booster through monotone_constraints. It removes wiggles that fit only noise.
 - name: Dropping columns that drift
   kinds: [tabular, time series]
   advice: Train a classifier to tell training rows from test rows. Remove, rank or detrend the columns that it relies on, because what was learned from them won't carry over.
 - name: Calibrating probabilities
+  sign: 'CalibratedClassifier|IsotonicRegression'
   kinds: [tabular, text, image, audio]
   advice: For log loss, fit one temperature on held-back rows, and keep probabilities away from 0 and 1. Don't reweight or resample the classes, which distorts them.
 - name: Parts of structured strings
@@ -69,24 +82,31 @@
   advice: On a wide table, add a few shuffled copies of columns, fit once, and drop each real column that matters less than the copies. Then fit again on what is left.
 
 - name: Calendar parts
+  sign: 'day_?of_?week|weekday'
   kinds: [time series, tabular]
   advice: From each date take the weekday, month, day of the year and hour, and whether it is a weekend or the end of a month. Trees can't find a weekly rhythm in a raw timestamp.
 - name: Distance to holidays
+  sign: 'holiday'
   kinds: [time series]
   advice: Mark public holidays, the days until the next and since the last, and bridge days between a holiday and a weekend. pandas.tseries.holiday has rules for the moving ones.
 - name: Lags that respect the horizon
+  sign: '\.shift\('
   kinds: [time series]
   advice: Use past targets only at lags that will be known when the forecast is made. For a horizon of four weeks the shortest honest lag is four weeks, in training too.
 - name: Rolling summaries
+  sign: '\.(rolling|ewm)\('
   kinds: [time series]
   advice: Add the mean, median and spread over a short and a long past window, and the ratio of the two means. Shift first, so that a window never holds its own row.
 - name: Removing the trend
+  sign: 'detrend|polyfit'
   kinds: [time series]
   advice: Trees can't predict beyond the targets that they saw. Fit a line or a damped trend first, boost on what is left, and add the trend back.
 - name: Fourier terms
+  sign: 'sin\(2'
   kinds: [time series]
   advice: Describe a yearly or daily cycle by the sine and cosine of its first three to five harmonics. A linear model then gets smooth seasons from a handful of columns.
 - name: Weighting recent rows
+  sign: 'half_?life|recency'
   kinds: [time series]
   advice: Give rows weights that halve with age, or drop the oldest. Declare the half-life in SPACE, because its best value depends on how fast the series changes.
 - name: Predicting a ratio to a baseline
@@ -100,15 +120,18 @@
   advice: Find stretches such as outages, strikes or sold-out days, and drop or down-weight them. Otherwise they leak into lags and seasonal means.
 
 - name: Character n-grams
+  sign: 'analyzer=.char'
   kinds: [text]
   advice: Add TF-IDF of runs of two to five characters within words, beside the word features. They survive misspellings, endings and languages without spaces.
 - name: Word pairs with damped counts
+  sign: 'sublinear_tf=True'
   kinds: [text]
   advice: Use single words and pairs, with sublinear_tf and a minimum of two documents. Keep the stop words, since "not good" differs from "good".
 - name: Class ratios as weights
   kinds: [text]
   advice: Multiply each term by the log of how much likelier it is in one class than in the other, and then fit a linear model. It is hard to beat on short opinions.
 - name: Dense topics for trees
+  sign: 'TruncatedSVD'
   kinds: [text]
   advice: Reduce TF-IDF to 50 to 200 columns with TruncatedSVD before giving it to trees or joining it with other columns. Trees handle wide sparse input badly.
 - name: Features of style
@@ -127,10 +150,12 @@
   kinds: [text]
   advice: When a row holds two texts, add their TF-IDF cosine, their share of common words and the difference in length. The relation is the signal, more than either text.
 - name: A pretrained text encoder
+  sign: 'AutoModel|SentenceTransformer'
   kinds: [text]
   advice: If a transformer and its weights are available, mean-pool its token vectors and fit a linear model on them. Average that with a TF-IDF model, because their errors differ.
 
 - name: Frozen image features
+  sign: 'num_classes=0'
   kinds: [image]
   advice: If a pretrained network is available, pass each image through it once, and fit a linear model on the pooled output. With little data or no GPU this beats training from nothing.
 - name: Fine-tuning in two stages
@@ -146,6 +171,7 @@
   kinds: [image]
   advice: Train most epochs on small images, and the last few at full size. Early epochs learn coarse shapes, and cost a quarter as much at half the width.
 - name: Mixing examples and softening labels
+  sign: 'mixup|label_smoothing'
   kinds: [image, audio]
   advice: Train on weighted averages of two examples and of their labels, or smooth the labels by about 0.1. Both curb overconfidence when some labels are wrong.
 - name: Cropping to the subject
@@ -158,13 +184,16 @@
   kinds: [image]
   advice: For segmentation add a Dice term to the pixel loss. Afterwards choose the threshold and the smallest region to keep on validation images.
 - name: Evening out the lighting
+  sign: 'clahe|equalize'
   kinds: [image]
   advice: Standardise each image by its own mean and spread, or subtract a blurred copy. The model then can't tell the cameras apart in place of the classes.
 
 - name: Log-mel spectrograms
+  sign: 'mel_?spec|log_?mel'
   kinds: [audio]
   advice: Resample all clips to one rate, and take 64 to 128 mel bands in decibels, with a hop of about 10 ms. Any image model can then be used.
 - name: Summaries of cepstral features
+  sign: 'mfcc'
   kinds: [audio]
   advice: Describe a clip by the mean, spread and extremes of about 20 MFCCs and of their changes. With boosted trees or an SVM this is a quick baseline that needs no GPU.
 - name: Masking bands and moments

@@ -99,6 +99,26 @@ def test_a_patch_changes_only_its_lines():
 
 
 @pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("if y:\n    a = 1", "if y:\n    a = 2"),
+        ("if y:\n        a = 1", "if y:\n        a = 2"),
+        ("a = 1", "        a = 2"),
+        ("a = 1", "a = 2"),
+        ("          a = 1", "          a = 2"),
+    ],
+)
+def test_a_patch_that_lost_its_indentation_gets_it_back(old, new):
+    code = "def fit(X, y, context):\n    if y:\n        a = 1\n"
+    assert apply_patch(code, edit(old, new)) == code.replace("1", "2")
+
+
+def test_the_edit_that_does_not_fit_is_named():
+    with pytest.raises(Unusable, match="edit 2, which starts `import os`"):
+        apply_patch(GOOD, edit("import numpy as np", "import numpy") + edit("import os", "pass"))
+
+
+@pytest.mark.parametrize(
     "patch", [edit("import os", "pass"), edit("", "pass"), edit("import numpy as np", "("), "<<<<<<< SEARCH\nimport"]
 )
 def test_a_patch_that_does_not_fit_is_refused_whole(patch):

@@ -4,9 +4,10 @@ import contextlib
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from scripted_model import Answer, ScriptedModel, Solver, fenced
-from support import Story, candidate, infer, make_rows
+from support import Story, candidate, infer, make_rows, write_task
 
 from dsray import DsrayError
 from dsray.core.events import Limits
@@ -16,6 +17,7 @@ from dsray.journal.folder import Predictions, RunFolder
 from dsray.operators.writer import ModelOperator
 from dsray.runs.presets import resolve_options
 from dsray.runs.search_setup import Templates, prepare_search
+from dsray.tasks.preview import analyse_errors, describe_columns, describe_rows
 
 TASK, SUMMARY = infer(make_rows(rows=1000), target="y")
 CODE = candidate("pass")
@@ -76,7 +78,7 @@ def test_a_prompt_states_the_contract_versions_time_and_data(writing):
 )
 def test_each_switch_adds_its_part(writing, option, shown):
     for switch in (True, False):
-        at = writing(**{option: switch})
+        at = writing(**{"share_lessons": False, option: switch})
         at.past(1.0), at.past(None, message="KeyError: 'shade'"), at.past(2.0, 1, "debug", title="use the real name")
         at.past(None, message="No module named 'absent'"), at.past(3.0, title="a distant cousin")
         assert (shown in at.prompt("improve", 0)) == switch
@@ -177,3 +179,52 @@ def test_a_mistake_in_a_prompt_is_named(writing, tmp_path, name, text, shown):
     (tmp_path / name).write_text(text)
     with pytest.raises(DsrayError, match=shown):
         writing(prompts=tmp_path).write()
+
+
+def test_every_branch_is_shown_the_best_nodes_what_helped_and_what_did_not(writing):
+    at = writing(strategy="auto")
+    at.past(1.0, title="boosted trees"), at.past(0.8, 0, title="holiday flags"), at.past(0.9, 1, title="deeper trees")
+    at.past(2.0), at.past(1.5, 3, title="a better ridge")
+    prompt = at.prompt()
+    assert "It began as: boosted trees\n  - Loss down 20.0%: holiday flags" in prompt and "as a whole" in prompt
+    assert "deeper trees" in (setbacks := prompt.partition("brought nothing")[2].partition("\n#")[0])
+    assert "a better ridge" not in setbacks
+    assert "with a loss 25.0% below its parent's, and 87.5% above the best" in at.prompt("improve", 4)
+
+
+def test_a_trick_that_the_code_has_is_not_offered(writing):
+    at = writing(strategy="automind", trick_prob=1)
+    plain, encoded = at.past(1.0), at.past(1.0, code=CODE + "from sklearn.preprocessing import TargetEncoder")
+    for node, is_offered in ((plain, True), (encoded, False)):
+        names = [idea.name for idea in at.writer.ideas("improve", node, at.tree)]
+        assert ("Cross-fitted target means" in names) == is_offered
+
+
+def test_a_steps_check_is_run_and_then_removed(writing):
+    piece = "def helper():\n    return 1\n\n\ndef check(X, y, context):\n    helper()\n"
+    replies = iter([json.dumps({"plan": "Hard.", "complexity": 5, "steps": ["a", "b"]}), fenced(piece), fenced(CODE)])
+    tried = []
+    at = writing(lambda ask: next(replies), "automind", lambda code, finished: tried.append(code))
+    code = at.write().code
+    assert "def check" in tried[0] and "def helper" in code and "def check" not in code
+
+
+def test_error_analysis_names_each_cause_once_and_cuts_by_the_calendar():
+    rows = make_rows(rows=2000).assign(day=pd.date_range("2020-01-01", periods=2000).astype(str))
+    rows = rows.assign(**{f"copy{number}": rows.x + number for number in range(6)})
+    task, _ = infer(rows, target="y", split="random")
+    train, held = task.dataset.train, task.scored_rows
+    misses = 3 * (train.x > 1) + 3 * (train.day.dt.day_name() == "Monday")
+    lines = analyse_errors(task, held, (task.labels - misses.to_numpy())[held]).splitlines()
+    assert sum("'x'" in line or "'copy" in line for line in lines) == 1
+    assert any("the weekday of 'day' in Monday" in line and "too low" in line for line in lines[:2])
+
+
+def test_the_facts_cover_the_test_the_folds_all_levels_and_repeats(tmp_path):
+    rows = make_rows(rows=600).assign(day=pd.date_range("2020-01-01", periods=600).astype(str))
+    task, _ = infer(write_task(tmp_path / "dated", rows.assign(colour=list("abcdefghij") * 60)))
+    assert "The test has 40 rows. 'day' runs from 2021-07-14 to 2021-08-22 in the test" in describe_rows(task)
+    assert "trains on 360 to 520 of the 560 rows, and is scored on 40 others" in describe_rows(task)
+    assert all(repr(level) in describe_columns(task) for level in "abcdefghij")
+    task, _ = infer(write_task(tmp_path / "twice", pd.concat([make_rows()] * 2).assign(id=range(480))))
+    assert "45% of rows repeat another row's features, and 100% of test rows" in describe_rows(task)

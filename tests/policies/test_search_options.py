@@ -6,10 +6,11 @@ import pytest
 from support import Story
 
 from dsray.core import events
+from dsray.core.events import BranchDropped, NodeBlended
 from dsray.core.interfaces import Capacity
 from dsray.core.node import Idea, Request
 from dsray.core.options import Options
-from dsray.policies.paired import PairedPolicy
+from dsray.policies.paired import PairedPolicy, _AfterRecipes
 from dsray.policies.tree import TreePolicy
 
 
@@ -91,4 +92,21 @@ def test_a_model_gets_the_share_that_it_earns(useful, drafts):
         story.finish(story.request(request), 1.0 if request.author == "builtin" else 0.99**number if useful else None)
     own = [node for node in story.tree.nodes if node.request.author == "model"]
     assert len(own) > 50 if useful else len(own) < 20
-    assert own[0].parent == 0 and sum(node.step == "draft" for node in own) == drafts
+    assert (own[0].step == "draft") == bool(drafts) and sum(node.step == "draft" for node in own) == drafts
+
+
+@pytest.mark.parametrize("paying", ["draft", "improve"])
+def test_calls_go_to_the_step_that_pays_and_never_to_a_weak_parent(paying):
+    story = Story()
+    story.finish(story.request(Request(step="draft")), 1.0)
+    weak = story.finish(story.request(Request(step="draft")), 1.2)
+    policy = _AfterRecipes(Options(), "model", EndlessIdeas())
+    for _ in range(40):
+        request = policy.decide(story.tree, Capacity())
+        if isinstance(request, BranchDropped):
+            story.record(request)
+            continue
+        node = story.finish(story.request(request), 1.01)
+        story.record(NodeBlended(node=node.id, gain=0.01 * (request.step == paying), members=(0,)))
+    own = story.tree.nodes[2:]
+    assert sum(node.step == paying for node in own) > 0.6 * len(own) and all(node.parent != weak.id for node in own)

@@ -11,8 +11,8 @@ from dsray import DsrayError
 from dsray.core.code.needs import read_needs
 from dsray.core.utils.extras import EXTRAS, has_extra
 from dsray.sandbox.context import Context
+from dsray.sandbox.downloads.weights import fetch, offline_environment
 from dsray.sandbox.portable import Device, save_for_cpu
-from dsray.sandbox.weights import fetch, offline_environment
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

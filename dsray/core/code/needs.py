@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from dsray.core.code.source import assigned, defined_names, parse_quietly
@@ -17,6 +18,7 @@ class Needs:
     gpu: bool = False  # if there is one
     pretrained: tuple[str, ...] = ()  # models on the Hugging Face hub
     embedding: str | None = None  # equal for modules whose `embed` does the same
+    packages: tuple[str, ...] = ()  # by their normalised names
 
 
 def read_needs(code: str) -> Needs:
@@ -29,8 +31,26 @@ def read_needs(code: str) -> Needs:
         raise InvalidCandidate('PRETRAINED must be a literal list of names, such as ["timm/resnet18.a1_in1k"]')
     if len(names) > _MOST_MODELS:
         raise InvalidCandidate(f"PRETRAINED may name at most {_MOST_MODELS} models")
+    packages = _literal(statements, "PACKAGES", ())
+    if not isinstance(packages, list | tuple) or not all(isinstance(name, str) for name in packages):
+        raise InvalidCandidate('PACKAGES must be a literal list of names, such as ["holidays"]')
     embeds = any(isinstance(statement, ast.FunctionDef) and statement.name == "embed" for statement in statements)
-    return Needs(gpu, tuple(names), _digest_of_embed(statements) if embeds else None)
+    return Needs(gpu, tuple(names), _digest_of_embed(statements) if embeds else None, (*map(package_name, packages),))
+
+
+def package_name(requirement: str) -> str:
+    """Return the normalised name in a requirement such as `Scikit_Image==0.25`."""
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
+
+
+def allowed_requirements(packages: Iterable[str], allowed: Iterable[str]) -> list[str]:
+    """Return the user's requirement for each package. Raise if one is not on their list."""
+    by_name = {package_name(requirement): requirement for requirement in allowed}
+    for name in packages:
+        if name not in by_name:
+            others = ", ".join(by_name) or "none"
+            raise InvalidCandidate(f"PACKAGES names {name[:80]!r}, which allow_packages lacks. It allows {others}")
+    return [by_name[name] for name in packages]
 
 
 def _literal(statements: list[ast.stmt], name: str, default: object) -> object:

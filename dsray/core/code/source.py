@@ -7,6 +7,7 @@ import json
 import math
 import symtable
 import sys
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,10 +17,12 @@ Position = tuple[int, int]  # a line from 1 and a byte from 0, as `ast` counts t
 Edit = tuple[Position, Position, str]  # the start and the end of what to replace, and the new text
 
 warnings.filterwarnings("ignore", module=r"solution(\.py)?$")  # about the escapes in a candidate's strings
+_PARSING = threading.RLock()  # before Python 3.11.5, two threads that parse at once can get a SystemError
 
 
 def parse_quietly(code: str) -> ast.Module:
-    return ast.parse(code, "solution.py")
+    with _PARSING:
+        return ast.parse(code, "solution.py")
 
 
 def assigned(statements: Sequence[ast.stmt], name: str) -> ast.expr | None:

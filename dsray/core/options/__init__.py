@@ -1,6 +1,7 @@
 """Every option, grouped by the component that reads it. Users see them as one flat set of keys."""
 
 import codecs
+import math
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -28,6 +29,7 @@ from dsray.core.options.types import (
     Names,
     ReasoningEffort,
     ReplyTokens,
+    Requirements,
     Seconds,
     Share,
     Strict,
@@ -37,6 +39,7 @@ from dsray.core.options.types import (
 Problem = Literal["binary", "multiclass", "multilabel", "ordinal", "regression", "text"]
 Kind = Literal["number", "time", "text", "category"]
 
+_USUAL_TURNS, _SECONDS_FOR_TURNS, _DOLLARS_FOR_TURNS = 4, 300, 1.0
 _OWN_ARGUMENTS = (
     "model",
     "messages",
@@ -157,7 +160,7 @@ class SearchOptions(Strict):
     blend: bool = True
     refit: bool = True
     recipes_first: bool = False
-    model_drafts: Annotated[int, Field(ge=0)] = 3
+    model_drafts: Annotated[int, Field(ge=0)] | None = None
     sample_first: bool = False
     stall_after: Count = 4
     reflect_on_stall: bool = False
@@ -199,6 +202,7 @@ class WritingOptions(Strict):
     diagnosis: bool = False
     error_analysis: bool = False
     patches: bool = False
+    turns_per_node: Annotated[int, Field(ge=1, le=50)] | Literal["auto"] = 1
     research_log: bool = False
     stepwise: bool = False
     complexity_threshold: Annotated[float, Field(ge=0, le=5)] = 3.5
@@ -220,6 +224,7 @@ class SandboxOptions(Strict):
     memory: Annotated[ByteSize, Field(ge=200_000_000)] | None = None
     log_size: Annotated[ByteSize, Field(ge=1000)] = ByteSize(64_000)
     network: bool = False
+    allow_packages: Requirements = ()
     require_confinement: bool = False
     confine_gpu_jobs: bool = True
     keep_models: bool = True
@@ -243,6 +248,17 @@ class Options(TaskOptions, SearchOptions, ModelOptions, WritingOptions, Analysis
         if self.kind.has_agents:  # in the original agents, max_tokens is the context
             return self.context_tokens or self.max_tokens, self.reply_tokens
         return super().stated_tokens
+
+    @property
+    def most_turns(self) -> int:
+        """The turns that a model may take to write a node."""
+        if self.model is None or self.kind.has_agents or self.stepwise:
+            return 1
+        if self.turns_per_node != "auto":
+            return self.turns_per_node
+        seconds = self.time or (None if self.max_nodes else self.default_time)
+        can_afford = (seconds or math.inf) >= _SECONDS_FOR_TURNS and (self.max_cost or math.inf) >= _DOLLARS_FOR_TURNS
+        return _USUAL_TURNS if can_afford else 1
 
 
 def parse_options(values: Mapping[str, Any]) -> Options:

@@ -1,9 +1,10 @@
 """The kinds of value that options take."""
 
 import os
+import re
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from dsray.core.utils.units import parse_duration
 
@@ -27,3 +28,12 @@ Names = Annotated[tuple[Name, ...], BeforeValidator(listed)]
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+
+def _requirements(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(r"[A-Za-z0-9][\w.-]*(\[[\w,-]+\])?([<>=~]=?[\w.*]+)?", name) for name in names):
+        raise ValueError("give packages by name, with or without a version, as in holidays==0.60")
+    return names
+
+
+Requirements = Annotated[Names, AfterValidator(_requirements)]

@@ -1,5 +1,6 @@
 """Takes a node that has code through its folds, and scores it. The labels never leave this side."""
 
+import contextlib
 import math
 import time
 from collections.abc import Callable
@@ -15,21 +16,21 @@ from dsray.core.interfaces import Sandbox
 from dsray.core.jobs import FitJob, JobResult
 from dsray.core.node import Failure, Node, Score
 from dsray.core.splits import Fold
-from dsray.engine.evaluation import USUAL_JOB_LIMIT, Evaluation, failure_of, work_of
+from dsray.engine.evaluation import USUAL_JOB_LIMIT, Evaluation, work_of
 from dsray.engine.run import Run
 from dsray.engine.tables.blending import Blender
-from dsray.engine.tables.jobs import fit_job, rows_of, seed_of
+from dsray.engine.tables.jobs import fit_job, read_predictions, read_training_predictions, rows_of, seed_of
 from dsray.engine.tables.outputs import pick_winner, recognise_files, write_winner
 from dsray.engine.tables.schedule import Schedule
 from dsray.engine.tables.storage import Storage
-from dsray.journal.folder import Predictions, stage_name
-from dsray.problems import InvalidPredictions
+from dsray.journal.folder import stage_name
 from dsray.scoring.scores import score
 from dsray.tasks.own_metric import MetricFailed
 from dsray.tasks.task import Task
 
 _SAMPLE_SHARE, _SMALLEST_SAMPLE = 0.1, 500
 _SAMPLE_TIME = 0.4  # of a job's limit. At a tenth of the rows, code that needs more can't finish a fold.
+_TRAINING_SAMPLE = 500
 _EMBED_TIME = 0.6  # of the run
 _LEAST_DEEP_LIMIT = 40.0  # a network's libraries can take a quarter of that to load
 _STAND_IN_FIT = """
@@ -37,6 +38,8 @@ _STAND_IN_FIT = """
 if "fit" not in globals():
     def fit(X, y, context):
         import numpy
+        if "check" in globals():
+            check(X, y, context)
         return lambda rows: numpy.full((len(rows), *{shape}), {value!r})
 """
 
@@ -114,7 +117,7 @@ class TableEvaluation(Evaluation):
             self.job_limit,
             False,
         )
-        outcome = self._check(job, self._sandbox.submit(job, -1).result())
+        outcome = read_predictions(self._task, job, self._sandbox.submit(job, -1).result())
         return outcome if isinstance(outcome, Failure) else None
 
     def publish(self) -> Node | None:
@@ -193,12 +196,16 @@ class TableEvaluation(Evaluation):
         job = fit_job(self._task, f"node-{node.id}-{stage}", code, node.proposal.params, rows, seed, limit, keep)
         if not options.node_time:  # the embedding is made once, of all rows
             job = replace(job, embed_limit=_EMBED_TIME * (self._run.tree.limits.seconds or 8 * USUAL_JOB_LIMIT))
+        if fold == 0 and options.model and self._task.kind.is_numeric:
+            sample = min(_TRAINING_SAMPLE, len(rows.train), len(rows.held))
+            most_bytes = job.most_bytes + sample * self._task.kind.most_bytes_per_row()
+            job = replace(job, training_sample=sample, most_bytes=most_bytes)
         # A refit that hurried would be worse than the model that was scored, so only folds are told to.
         return job if fold is None else replace(job, finish_by=time.monotonic() + self.search_seconds_left)
 
     def _on_sample(self, node: int, job: FitJob, result: JobResult) -> None:
         estimate = (result.seconds - result.embed_seconds) * len(self._task.folds[0].train) / len(job.train_rows)
-        if not isinstance(outcome := self._check(job, result), Failure):
+        if not isinstance(outcome := read_predictions(self._task, job, result), Failure):
             self._run.record(NodeSampled(**work_of(node, result), estimate=estimate))
             self.advance(node)
         elif outcome.kind == "timeout":
@@ -211,17 +218,18 @@ class TableEvaluation(Evaluation):
             self._fail(node, outcome, result)
 
     def _on_fold(self, node: int, fold: int, job: FitJob, result: JobResult) -> None:
-        if isinstance(outcome := self._check(job, result), Failure):
+        if isinstance(outcome := read_predictions(self._task, job, result), Failure):
             self._fail(node, outcome, result)
         elif scored := self._score(node, job.held_rows, outcome.held, result):
             self._storage.keep(node, fold, outcome, result.model)
-            self._run.record(FoldScored(**work_of(node, result), fold=fold, score=scored))
+            training = self._training_score(job, result)
+            self._run.record(FoldScored(**work_of(node, result), fold=fold, score=scored, training_score=training))
             self.advance(node)
         self._storage.trim({node.id for node in self._blender.contenders})
 
     def _on_refit(self, node: int, job: FitJob, result: JobResult) -> None:
         """Store a refit. If it failed, the scored models' predictions still stand."""
-        if not isinstance(outcome := self._check(job, result), Failure):
+        if not isinstance(outcome := read_predictions(self._task, job, result), Failure):
             self._storage.keep(node, None, outcome, result.model)
             self._run.record(NodeRefitted(**work_of(node, result)))
 
@@ -233,15 +241,12 @@ class TableEvaluation(Evaluation):
             self._fail(node, Failure(kind="invalid", message=str(error)), result)
             return None
 
-    def _check(self, job: FitJob, result: JobResult) -> Predictions | Failure:
-        if failure := failure_of(result):
-            return failure
-        dataset, held = self._task.dataset, len(job.held_rows)
-        try:
-            values = dataset.kind.read(result.output, held + len(dataset.test))
-        except InvalidPredictions as error:
-            return Failure(kind="invalid", message=str(error))
-        return Predictions(values[:held], values[held:])
+    def _training_score(self, job: FitJob, result: JobResult) -> float | None:
+        if (predicted := read_training_predictions(self._task, job, result)) is not None:
+            with contextlib.suppress(MetricFailed):
+                value = score(self._task, job.train_rows[-job.training_sample :], predicted).value
+                return value if math.isfinite(value) else None
+        return None
 
 
 def _sample_of(task: Task) -> Fold:

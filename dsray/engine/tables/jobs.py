@@ -1,4 +1,4 @@
-"""Makes a node's jobs, and keeps the models that come back."""
+"""Makes a node's jobs, reads their predictions, and keeps their models."""
 
 import json
 from pathlib import Path
@@ -7,12 +7,15 @@ import numpy as np
 
 from dsray.core.code.needs import read_needs
 from dsray.core.code.space import Param
-from dsray.core.jobs import FitJob
+from dsray.core.jobs import FitJob, JobResult
+from dsray.core.node import Failure
 from dsray.core.splits import Fold
 from dsray.core.utils.files import write_durably
 from dsray.data.media.store import stored_media
-from dsray.journal.folder import RunFolder
+from dsray.engine.evaluation import failure_of
+from dsray.journal.folder import Predictions, RunFolder
 from dsray.predictor.versions import versions_for
+from dsray.problems import InvalidPredictions
 from dsray.tasks.task import Task
 
 
@@ -45,6 +48,28 @@ def fit_job(
         most_bytes=(len(rows.held) + len(dataset.test)) * task.kind.most_bytes_per_row(task.labels[rows.train[:1000]]),
         keep_model=keep_model,
     )
+
+
+def read_predictions(task: Task, job: FitJob, result: JobResult) -> Predictions | Failure:
+    if failure := failure_of(result):
+        return failure
+    held, rows = len(job.held_rows), len(job.held_rows) + len(task.dataset.test)
+    output = result.output[: rows * task.kind.most_bytes_per_row()] if job.training_sample else result.output
+    try:
+        values = task.kind.read(output, rows)
+    except InvalidPredictions as error:
+        return Failure(kind="invalid", message=str(error))
+    return Predictions(values[:held], values[held:])
+
+
+def read_training_predictions(task: Task, job: FitJob, result: JobResult) -> np.ndarray | None:
+    if not job.training_sample:
+        return None
+    start = (len(job.held_rows) + len(task.dataset.test)) * task.kind.most_bytes_per_row()
+    try:
+        return task.kind.read(result.output[start:], job.training_sample)
+    except InvalidPredictions:
+        return None
 
 
 def save_model(folder: RunFolder, node: int, fold: int | None, model: bytes) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from dsray.core.code.needs import read_needs
+from dsray.core.code.needs import Needs, package_name, read_needs
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.engine.tables.solution import solution_source
@@ -27,14 +27,16 @@ def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> Non
     folder.own_files.write(folder.best_solution.name, solution_source(folder, tree, winner, task.spec.targets))
     mixture, stored_rule = _mixture(tree, task, winner), None if rule is None else rule.tolist()
     members = {model.node for model in mixture.models()}
-    pretrained = sorted({name for node in members for name in _pretrained(folder.read_code(node))})
+    needs = [_downloads(folder.read_code(node)) for node in members]
+    packages = {name for need in needs for name in need.packages}
     card = ModelCard(
         winner=winner.name,
         task=task.spec,
         mixture=mixture,
         rule=stored_rule,
         threads=tree.threads,
-        pretrained=pretrained,
+        pretrained=sorted({name for need in needs for name in need.pretrained}),
+        packages=tuple(one for one in tree.options.get("allow_packages", ()) if package_name(one) in packages),
     )
     write_model(folder, tree, card)
 
@@ -50,8 +52,8 @@ def _as_csv(submission: pd.DataFrame) -> str:
     return str(submission.to_csv(index=False, lineterminator="\n"))
 
 
-def _pretrained(code: str) -> tuple[str, ...]:
-    return read_needs(code).pretrained if "PRETRAINED" in code else ()
+def _downloads(code: str) -> Needs:
+    return read_needs(code) if "PRETRAINED" in code or "PACKAGES" in code else Needs()
 
 
 def submission_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> tuple[pd.DataFrame, np.ndarray | None]:

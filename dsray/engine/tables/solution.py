@@ -75,6 +75,8 @@ def blend_source(folder: RunFolder, tree: Tree, task: Task, weights: dict[int, f
     declared = [Statement("GPU = True")] if any(need.gpu for need in needs.values()) else []
     if pretrained := sorted({name for need in needs.values() for name in need.pretrained}):
         declared.append(Statement(f"PRETRAINED = {literal(pretrained)}"))
+    if packages := sorted({name for need in needs.values() for name in need.packages}):
+        declared.append(Statement(f"PACKAGES = {literal(packages)}"))
     statements = [*declared, Statement("\n".join(lines)), *own, *merged.statements]
     return join_statements(sorted(statements, key=lambda statement: not statement.is_import))
 

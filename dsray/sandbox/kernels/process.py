@@ -29,6 +29,7 @@ def serve(order_file: Path, namespaces: bool) -> None:
     setup: KernelSetup = pickle.loads(order_file.read_bytes())
     isolate(setup.scratch, setup.readable, namespaces, setup.memory, setup.network)
     import numpy
+    import pandas
     from ipykernel.kernelapp import IPKernelApp
 
     from dsray.sandbox.kernels import preloading
@@ -41,6 +42,9 @@ def serve(order_file: Path, namespaces: bool) -> None:
     app: Any = IPKernelApp.instance()
     app.initialize(["-f", str(connection), "--HistoryManager.enabled=False", "--InteractiveShell.xmode=Plain"])
     app.shell.system = app.shell.system_raw  # `!ls` would otherwise need a terminal device
+
+    # By default pandas takes this for a terminal of 80 characters, and leaves out the middle columns.
+    pandas.set_option("display.max_columns", 60, "display.width", 200)
 
     def seed() -> None:
         """Seed the global generators, so that a replay gives the state that was lost."""

@@ -1,0 +1,1 @@
+"""What trusted code fetches for candidates, once for each machine."""
