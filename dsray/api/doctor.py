@@ -44,6 +44,7 @@ _WORKER_PATIENCE, _MODEL_PATIENCE = 120, 30
 _USES = {
     "boosting": "XGBoost and CatBoost",
     "network": "a PyTorch network for tables",
+    "chronos": "a pretrained forecaster",
     "vision": "pretrained networks for images",
     "text": "pretrained networks for texts",
     "audio": "sounds",

@@ -58,8 +58,10 @@ def run(
     direction: Annotated[str | None, flag("maximize or minimize, for your own metric or grader.", "WAY")] = None,
     problem: Annotated[str | None, flag("binary, multiclass, multilabel, ordinal, regression or text.", "KIND")] = None,
     weight_column: Annotated[str | None, flag("How much each row counts, in training and scoring.", "COL")] = None,
-    group_column: Annotated[str | None, flag("Rows with the same value stay in one fold.", "COL")] = None,
+    group_column: Annotated[str | None, flag("Rows with one value stay in one fold, or are one series.", "COL")] = None,
     time_column: Annotated[str | None, flag("Folds go forward in this column.", "COL")] = None,
+    horizon: Annotated[int | None, flag("Forecast this many steps past the end of the table.", "N")] = None,
+    quantiles: Annotated[str | None, flag("Also predict these quantiles, such as 0.1,0.5,0.9.", "LIST")] = None,
     fold_column: Annotated[str | None, flag("Each row's fold.", "COL")] = None,
     folds: Annotated[str | None, flag("How many folds, or one holdout.", "N|holdout")] = None,
     train: Annotated[str | None, flag("The training table.", "FILE")] = None,
@@ -142,6 +144,7 @@ def predict(
     out: Annotated[Path | None, flag("A .csv, .tsv, .jsonl or .parquet file. By default, print CSV.", "FILE")] = None,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Give each class's probability.")] = False,
     side: Annotated[list[Path] | None, flag("A side table with new rows. Repeat it for more.", "FILE")] = None,
+    history: Annotated[Path | None, flag("Newer history, for a forecaster to start from.", "FILE")] = None,
     retrain: Annotated[bool, typer.Option("--retrain", help="Train again if the saved models can't be used.")] = False,
     set: Annotated[list[str] | None, flag("decimal, day_first, encoding, sheet or media.", "KEY=VALUE")] = None,
 ) -> None:
@@ -153,7 +156,7 @@ def predict(
     terminal, options = Terminal(), dict(map(assignment, set or ()))
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
-        how = {"probabilities": probabilities, "side_tables": side or (), **options}
+        how = {"probabilities": probabilities, "side_tables": side or (), "history": history, **options}
         answer = models.predict(folder, rows, out, retrain=retrain, **how)
         answer = answer if out else without_formulas(answer)
     if out:

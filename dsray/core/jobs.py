@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:  # actors pass these through, and start faster without the imports
     import numpy as np
+    import pandas as pd
 
     from dsray.core.code.needs import Needs
     from dsray.core.code.space import Param
@@ -40,6 +41,8 @@ class FitJob(Job):
     labels: np.ndarray
     held_rows: np.ndarray
     weights: np.ndarray | None = None
+    past: pd.DataFrame | None = None  # for a forecast, the training rows' columns that only the history has
+    predicts_test: bool = True
     keep_model: bool = False
     training_sample: int = 0
     embed_limit: float = 0.0  # seconds for its EmbedJob, if that may take longer than a fold

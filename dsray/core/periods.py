@@ -1,5 +1,6 @@
 """Orders rows by time, where that is held in one column or in several, such as a year and a month."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -26,3 +27,17 @@ def as_sortable(column: pd.Series) -> pd.Series:
     text = column.astype("str")
     months = text.str[:3].str.lower().map({name: number for number, name in enumerate(_MONTHS)})
     return months if months.count() == text.count() else text
+
+
+def as_times(rows: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+    """Return the rows' times. Several columns are a year and its parts, the coarsest first."""
+    if len(columns) == 1:
+        return rows[columns[0]]
+    year, second, *finer = (pd.to_numeric(as_sortable(rows[name]), errors="coerce") for name in columns)
+    if not pd.api.types.is_numeric_dtype(rows[columns[1]]) and not rows[columns[1]].astype("str").str.isdigit().any():
+        second = second + 1  # months' names count from 0
+    if re.search("(?i)week|wk", columns[1]):
+        return pd.to_datetime(year * 1000 + second * 10 + 1, format="%G%V%u", errors="coerce")
+    month = second * 3 - 2 if re.search("(?i)quarter|qtr", columns[1]) else second
+    parts = dict(zip(("year", "month", "day", "hour", "minute"), (year, month, *(finer or [1])), strict=False))
+    return pd.Series(pd.to_datetime(pd.DataFrame(parts), errors="coerce"))

@@ -41,9 +41,6 @@ def build_features(
 ) -> tuple[list[Column], pd.DataFrame, pd.DataFrame]:
     """Return the columns, and both tables with the same names and types. With `verbatim`, non-numbers are texts."""
     in_test = test.match(train.table.frame) if test else {}
-    if test and (absent := [name for name in names if name not in in_test]):
-        findings.warn(f"{test.name} lacks {some_of(absent)}, so training leaves that out.")
-        names = [name for name in names if name in in_test]
     columns, seen = [], {}
     for name in names:
         kind = train.stated_kind(name) or ("text" if verbatim and not train.is_number(name) else train.kind(name))
@@ -74,6 +71,14 @@ def build_features(
     if new_gaps := [name for name in names if unseen[name].hasnans and not features[name].hasnans]:
         findings.warn(f"{test.name} has missing values in {some_of(new_gaps)}, where {train.table.name} has none.")
     return columns, features, unseen
+
+
+def with_levels_of(column: Column, table: Table) -> Column:
+    """Add a table's new values to the levels of a category. The known ones keep their places."""
+    if column.kind != "category" or not (own := table.find(column.name)):
+        return column
+    text = table.text(own)
+    return column.model_copy(update={"levels": column.levels + _levels(text[_as_category(text, column.levels).isna()])})
 
 
 def reader_for(table: Table, columns: Sequence[Column], options: TaskOptions) -> TypedReader:

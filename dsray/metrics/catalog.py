@@ -35,7 +35,8 @@ class Metric:
     top: int | None = None  # how many ranked labels count
     beta: float | None = None  # of an F-score. Precision's is 0, and recall's is infinite.
     quantile: float | None = None  # of a pinball loss
-    needs: tuple[str, ...] = ()  # those of MORE_ARGUMENTS that `compute` takes
+    needs: tuple[str, ...] = ()  # those of MORE_ARGUMENTS that `compute` takes, or "scales"
+    lag: int | None = None  # of the naive forecast that scales the errors
 
     def score(self, *evidence: np.ndarray | None, **more: np.ndarray | None) -> Score:
         value, rises = float(self.compute(*evidence, **more)), self.direction == "maximize"
@@ -59,9 +60,9 @@ def _f_score(beta: float, average: str) -> Metric:
     return Metric(name, "maximize", "labels", _DECIDED, compute, tallied=True, beta=beta)
 
 
-def _mase(lag: int) -> Metric:
-    name, compute = f"mase@{lag}" if lag > 1 else "mase", functools.partial(functions.mase, lag)
-    return Metric(name, "minimize", "values", _VALUES, compute, needs=MORE_ARGUMENTS)
+def _scaled_error(name: str, lag: int) -> Metric:
+    compute, needs = (functions.mase, ("scales",)) if name == "mase" else (functions.rmsse, ("scales", "groups"))
+    return Metric(f"{name}@{lag}" if lag > 1 else name, "minimize", "values", _VALUES, compute, needs=needs, lag=lag)
 
 
 METRICS = {
@@ -86,7 +87,8 @@ METRICS = {
         Metric("smape", "minimize", "values", _VALUES, functions.smape),
         Metric("rmspe", "minimize", "values", _VALUES, functions.rmspe),
         Metric("wape", "minimize", "values", _VALUES, functions.wape),
-        _mase(1),
+        _scaled_error("mase", 1),
+        _scaled_error("rmsse", 1),
         Metric("median_ae", "minimize", "values", _VALUES, functions.median_ae),
         Metric("kl", "minimize", "values", _VALUES, functions.kl_divergence),
         Metric("r2", "maximize", "values", _VALUES, functions.r2),
@@ -120,6 +122,7 @@ _OTHER_NAMES = {
     "rmspe": "rmspe",
     "wape": "wm?ape|weightedmape",
     "mase": "mase|meanabsolutescalederror",
+    "rmsse": "rmsse|rootmeansquaredscalederror",
     "median_ae": "m(edian|ed|d)ae|medianabsoluteerror",
     "kl": "(kl|kullbackleibler)(d|div|divergence)?",
     "pearson": "pearson(r|correlation)?",
@@ -161,8 +164,8 @@ def _with_parameters(letters: str) -> Metric | None:
     if (at := re.fullmatch(rf"{_PINBALL}@?(0?\.\d{{1,4}})", letters)) and (level := float(at[1])):
         compute = functools.partial(functions.pinball, level)
         return Metric(f"pinball@{level:g}", "minimize", "values", _VALUES, compute, quantile=level)
-    if at := re.fullmatch(r"mase@?([1-9]\d{0,3})", letters):
-        return _mase(int(at[1]))
+    if at := re.fullmatch(r"(mase|rmsse)@?([1-9]\d{0,3})", letters):
+        return _scaled_error(at[1], int(at[2]))
     average = "(binary|macro|micro|weighted|samples)?"
     if at := re.fullmatch(
         rf"{average}(?:f(?:beta@?)?(\d{{1,2}}(?:\.\d{{1,3}})?)|(precision|recall))(?:score)?{average}", letters

@@ -111,27 +111,34 @@ def mae(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) ->
     return _mean(np.abs(truth - predicted), weights)
 
 
-def mase(
-    lag: int,
-    truth: np.ndarray,
-    predicted: np.ndarray,
-    weights: np.ndarray | None,
-    y_train: np.ndarray,
-    groups: np.ndarray | None,
-    groups_train: np.ndarray | None,
-) -> float:
-    """Divide each error by the mean error of repeating the value from `lag` rows before, in the same group."""
-    if groups is None or groups_train is None:
-        groups, groups_train = np.zeros(len(truth), int), np.zeros(len(y_train), int)
-    order = np.argsort(groups_train, kind="stable")
-    series, history = groups_train[order], y_train.reshape(len(y_train), -1)[order]
+def naive_errors(lag: int, power: int, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Return each group's mean error, to a power, of repeating the value from `lag` rows before. Rows are in order."""
+    order = np.argsort(groups, kind="stable")
+    series, history = groups[order], labels.reshape(len(labels), -1)[order]
     same = series[lag:] == series[:-lag]
-    steps, series = np.abs(history[lag:] - history[:-lag])[same], series[lag:][same]
-    count = groups_train.max() + 1
+    steps, series = np.abs(history[lag:] - history[:-lag])[same] ** power, series[lag:][same]
+    count = groups.max() + 1
     totals = np.column_stack([np.bincount(series, column, count) for column in steps.T])
     scales = totals / np.bincount(series, minlength=count).clip(1)[:, None]
-    scales = np.where(scales > 0, scales, steps.mean(axis=0) if steps.any() else 1.0)  # for a flat or short series
-    return _mean(np.abs(truth - predicted).reshape(len(truth), -1) / scales[groups].clip(1e-300), weights)
+    return np.where(scales > 0, scales, steps.mean(axis=0) if steps.any() else 1.0).clip(1e-300)  # if flat or short
+
+
+def mase(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None, scales: np.ndarray) -> float:
+    """Divide each error by the `naive_errors` of its group."""
+    return _mean(np.abs(truth - predicted).reshape(scales.shape) / scales, weights)
+
+
+def rmsse(
+    truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None, scales: np.ndarray, groups: np.ndarray | None
+) -> float:
+    """Return the mean over the groups of their root mean squared scaled errors."""
+    squares = ((truth - predicted).reshape(scales.shape) ** 2 / scales).mean(axis=1)
+    place = np.zeros(len(truth), int) if groups is None else np.unique(groups, return_inverse=True)[1]
+    weights = np.ones(len(truth)) if weights is None else weights
+    totals = np.bincount(place, weights)
+    return float(
+        np.average(np.sqrt(np.bincount(place, squares * weights) / totals), weights=totals / np.bincount(place))
+    )
 
 
 def mape(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:

@@ -24,7 +24,7 @@ _AVERAGE = r"(macro|micro|weighted|samples)"
 _UNKNOWN = (
     r"n?dcg\b|dice\b|jaccard|iou\b|intersection over union|bleu\b|rouge\b|mrr\b|reciprocal rank|crps\b|perplexity"
     r"|ranked probability|log.likelihood|concordance|c.index|hamming|haversine|(?:word|character) error rate|wer\b"
-    r"|rmsse\b|wrmsse\b|lwlrap\b|label.ranking average precision|global average precision|specificity|huber|deviance"
+    r"|lwlrap\b|label.ranking average precision|global average precision|specificity|huber|deviance"
     r"|(?<!average )(?:precision|recall|hit.rate) ?(?:@|at) ?(?:\d+|k\b)|cosine similarity|mean.squared?.log\w*.error"
     r"|average precision[^.]{0,60}(?:intersection over union|iou\b)|max(?:imum)?.(?:absolute.)?error"
     r"|(?:new|newly developed|custom|novel|bespoke) (?:\w+ )?metric\b"
@@ -75,11 +75,12 @@ def _pinball(match: re.Match[str], text: str) -> str | None:
     return f"pinball@{levels.pop():g}" if len(levels) == 1 else None
 
 
-def _mase(match: re.Match[str], text: str) -> str:
+def _scaled_error(match: re.Match[str], text: str) -> str:
     lag = re.search(
         r"(?:season\w*(?: period| length| lag)?|period|\blag|\bm)\W{0,2}(?:=|of|is)?\W{0,2}([1-9]\d{0,3})\b", text, re.I
     )
-    return f"mase@{lag[1]}" if lag else "mase"
+    name = "rmsse" if re.search("rms|root", match[0], re.I) else "mase"
+    return f"{name}@{lag[1]}" if lag else name
 
 
 def _kappa(match: re.Match[str], text: str) -> str | None:
@@ -98,6 +99,8 @@ def _rmse(match: re.Match[str], text: str) -> str:
 # Where two overlap, the earlier entry wins.
 _PHRASES: tuple[tuple[str, str | Callable[[re.Match[str], str], str | None] | None], ...] = (
     (rf"(?:mc)?rmsle\b|{_SQUARED}log\w*.error", "rmsle"),
+    (r"w(?:eighted.)?rmsse\b|weighted.root.mean.squared?.scaled.error", None),
+    (r"rmsse\b|root.mean.squared?.scaled.error", _scaled_error),
     (_UNKNOWN, None),
     (rf"rmspe\b|{_SQUARED}percent\w*.error", "rmspe"),
     (rf"wrmse\b|weighted (?:rmse\b|{_SQUARED}error)", "weighted_rmse"),
@@ -105,7 +108,7 @@ _PHRASES: tuple[tuple[str, str | Callable[[re.Match[str], str], str | None] | No
     (r"wm?ape\b|weighted.(?:mape|(?:mean.)?absolute.percent\w*(?:.error)?)", "wape"),
     (r"smape\b|symmetric.(?:mape|mean.absolute.percent\w*(?:.error)?)", "smape"),
     (r"mape\b|mean.absolute.percent\w*(?:.error)?", "mape"),
-    (r"mase\b|mean.absolute.scaled.error", _mase),
+    (r"mase\b|mean.absolute.scaled.error", _scaled_error),
     (r"m(?:ed|d)ae\b|median.absolute.error", "median_ae"),
     (r"wmae\b|weighted.(?:mae\b|mean.absolute.error)", "weighted_mae"),
     (r"mae\b|(?:mean|average).absolute.(?:error|difference)", "mae"),

@@ -8,6 +8,8 @@ from dsray.ml.task import CLASSIFIES, FORWARD_IN_TIME, ROWS
 
 def inner_folds(rows: int, context: Context, count: int = 5) -> Array:
     """Return a fold number for each row. A group stays in one fold."""
+    if context.series is not None:  # a series is in every fold, as it is in the test
+        return np.arange(rows) * count // rows
     if context.groups is not None and len(np.unique(context.groups)) >= count:
         return np.unique(context.groups, return_inverse=True)[1] % count
     return np.random.default_rng(context.seed).permutation(rows) % count

@@ -16,10 +16,12 @@ from dsray.core.utils.extras import has_extra
 from dsray.journal.folder import RunFolder
 from dsray.knowledge.entries import labels_in
 from dsray.recipes.profile import profile_of
+from dsray.scoring.steps_ahead import describe_backtests
 from dsray.tasks.preview import (
     analyse_errors,
     describe_columns,
     describe_rows,
+    describe_series,
     describe_sides,
     describe_target,
     diagnose,
@@ -61,7 +63,9 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
 
     def errors_of(node: Node, folder: RunFolder) -> str:
         rows = np.concatenate([task.folds[fold].held for fold in sorted(node.folds)])
-        return analyse_errors(task, rows, folder.held_predictions(node))
+        predicted = folder.held_predictions(node)
+        backtests = describe_backtests(task, sorted(node.folds), predicted) if task.spec.series else ""
+        return f"{backtests}\n{analyse_errors(task, rows, predicted)}".strip()
 
     profile = profile_of(task)
     facts |= {
@@ -76,6 +80,8 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
         "media": sorted(set(task.spec.media.values())),
         "side_tables": describe_sides(task),
         "rows": len(task.folds[0].train),
+        "series": task.spec.series,
+        "series_shape": describe_series(task),
         "sizes": describe_rows(task),
         "target": describe_target(task),
         "columns": describe_columns(task),

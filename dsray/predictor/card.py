@@ -13,6 +13,7 @@ from dsray.core.utils.files import link_or_copy, write_durably
 from dsray.journal.folder import RunFolder, stage_name
 from dsray.predictor.training import Training
 from dsray.predictor.versions import installed
+from dsray.scoring.bands import Bands
 from dsray.scoring.blending import Fitted, Mixture
 from dsray.tasks.task import TaskSpec
 
@@ -27,6 +28,7 @@ class ModelCard(Record):
     task: TaskSpec
     mixture: Mixture
     rule: list[float] | None
+    bands: Bands | None = None  # if it gives quantiles
     threads: int
     pretrained: list[str] = Field(default_factory=list)  # the weights that its members may load by name
     packages: Requirements = ()  # that its members declare

@@ -17,9 +17,11 @@ from dsray.data.findings import Findings
 from dsray.data.media.files import MediaFile
 from dsray.data.media.store import place_media, rename_media
 from dsray.data.sources import Source, read_rows, side_name
+from dsray.data.tables import Table
 from dsray.data.totals import without_totals
 from dsray.journal.folder import RunFolder
 from dsray.predictor.card import LOOKUPS, MEMBERS, ModelCard, find_model, member_file, read_card
+from dsray.predictor.history import read_forecast_rows
 from dsray.predictor.members import whole_sets
 from dsray.predictor.rows import find_files, lay_out, prepare, read_lookups, read_new_rows
 from dsray.predictor.training import Training
@@ -27,7 +29,11 @@ from dsray.predictor.versions import mismatches
 from dsray.problems import InvalidPredictions
 from dsray.problems.dataset import with_paths
 from dsray.sandbox.confinement.landlock import landlock_works
+from dsray.sandbox.refitting import History
 from dsray.sandbox.saved_models import SavedModels
+from dsray.scoring.bands import SeriesFacts, series_facts
+from dsray.tasks.series.ends import SERIES_ENDS, series_ends
+from dsray.tasks.task import TaskSpec
 
 Rows: TypeAlias = Source | Mapping[str, Any] | pd.Series | Sequence[Mapping[str, Any]]
 _READING_OPTIONS = ("decimal", "day_first", "encoding", "sheet", "media")
@@ -57,11 +63,15 @@ class Predictor:
         *,
         probabilities: bool = False,
         side_tables: Mapping[str, Source] | Sequence[str | os.PathLike[str]] = (),
+        history: Source | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """Predict a table's file, a DataFrame, one row as a dict, or a list of those. Return the submission's columns.
 
         A model of images or sounds also takes one file, or a folder or a zip of them.
+
+        A forecaster takes rows that have the target as newer history, as it does `history`. It is fitted to that, and
+        forecasts the other rows, or else its horizon.
 
         `side_tables` bring rows that the run didn't have. `options` say how to read: `decimal`, `day_first`,
         `encoding`, `sheet` and `media`.
@@ -73,13 +83,24 @@ class Predictor:
         if not isinstance(side_tables, Mapping):
             side_tables = {side_name(Path(file)): file for file in side_tables}
         sides = {name: without_totals(read_rows(source, reading), reading) for name, source in side_tables.items()}
-        features = prepare(table, card.task, self._lookups, sides, reading, findings)
-        features, files = find_files(table, features, card.task, index, findings)
-        for message in findings.warnings:
+
+        def features_of(table: Table, spec: TaskSpec) -> pd.DataFrame:
+            return prepare(table, spec, self._lookups, sides, reading, findings)
+
+        spec, newer, given = card.task, None, table
+        if spec.series:
+            table, spec, newer = read_forecast_rows(table, history, spec, self._stored_task, features_of, reading)
+        elif history is not None:
+            raise DsrayError("The model is no forecaster, so it takes no history.")
+        features, files = find_files(table, features_of(table, spec), spec, index, findings)
+        facts = self._series_facts(features, newer, findings)
+        for message in dict.fromkeys(findings.warnings):
             warnings.warn(message, stacklevel=2)
-        rule = None if card.rule is None else np.array(card.rule)
-        answer = lay_out(table, card.task, self._predict_all(features, files), rule, probabilities)
-        return _as_given(answer, rows, card) if isinstance(rows, pd.DataFrame) else answer
+        predicted = self._predict_all(features, files, newer)
+        answer = lay_out(table, spec, predicted, None if card.rule is None else np.array(card.rule), probabilities)
+        if card.bands:
+            answer = answer.join(card.bands.table(spec.targets[0], predicted, facts))
+        return _as_given(answer, rows, card) if isinstance(rows, pd.DataFrame) and table is given else answer
 
     def close(self) -> None:
         self._models.close()
@@ -97,10 +118,38 @@ class Predictor:
         card = self._card
         return SavedModels(self._members, min(card.threads, os.cpu_count() or 1), card.pretrained, card.packages)
 
-    def _predict_all(self, features: pd.DataFrame, files: Mapping[str, MediaFile]) -> np.ndarray:
+    @property
+    def _stored_task(self) -> Path:
+        return Training(self._folder).task
+
+    def _series_facts(self, rows: pd.DataFrame, newer: History | None, findings: Findings) -> SeriesFacts | None:
+        """Return what a forecast's quantiles depend on, and warn of rows that lie outside its horizon."""
+        if not (series := self._card.task.series):
+            return None
+        if rows[list(series.time_columns)].isna().any(axis=None):
+            raise DsrayError(f"Some rows have no usable {series.time_columns[0]!r}. A forecast needs each row's time.")
+        if newer:
+            ends = series_ends(series, newer.X, newer.y, self._card.task.metric)
+        else:
+            ends = pd.read_feather(self._folder / LOOKUPS / f"{SERIES_ENDS}.arrow")
+        origins = ends["last"].reindex(series.ids(rows)).to_numpy() if series.own_ends else ends["last"].max()
+        leads = series.steps(rows) - origins
+        if count := np.count_nonzero(leads < 1):
+            findings.warn(f"{count:,} of the rows lie within the model's history, so their values are no forecasts.")
+        if count := np.count_nonzero(leads > series.reach):
+            findings.warn(
+                f"{count:,} of the rows lie past the {series.reach} steps that the model was tested for. "
+                "Give it newer history."
+            )
+        return series_facts(series, ends, rows)
+
+    def _predict_all(self, features: pd.DataFrame, files: Mapping[str, MediaFile], newer: History | None) -> np.ndarray:
         with self._turn:
             if not self._models.close.alive:
                 self._models = self._start()
+            if series := self._card.task.series:  # a forecaster is promised its rows in order of time
+                order = np.argsort(series.steps(features), kind="stable")
+                return self._predict(features.take(order).reset_index(drop=True), newer)[np.argsort(order)]
             if not self._card.task.media:
                 return self._predict(features)
             starts = range(0, len(features), _MEDIA_ROWS)
@@ -116,10 +165,10 @@ class Predictor:
             place_media(renamed, Path(copies))
             return self._predict(with_paths(rows, kinds, Path(copies)))
 
-    def _predict(self, features: pd.DataFrame) -> np.ndarray:
+    def _predict(self, features: pd.DataFrame, newer: History | None = None) -> np.ndarray:
         spec, models = self._card.task, list(self._card.mixture.models())
         size = len(features) * spec.kind.most_bytes_per_row()
-        replies = self._models.predict(map(member_file, models), features, spec.kind, size)
+        replies = self._models.predict(map(member_file, models), features, spec.kind, size, newer)
         answers = dict(zip(models, replies.predictions, strict=True))
         if replies.may_lack_history:
             order = f", in any order: {some_of(spec.time_columns)} sorts them" if spec.time_columns else ", in order"

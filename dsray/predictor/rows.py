@@ -19,6 +19,7 @@ from dsray.data.sources import Source, read_rows
 from dsray.data.tables import Table
 from dsray.problems.form import Form
 from dsray.tasks.media_columns import MediaReader
+from dsray.tasks.series.future import FUTURE
 from dsray.tasks.task import TaskSpec
 
 
@@ -109,6 +110,11 @@ def lay_out(
     if spec.row_column and spec.row_column not in ids:
         ids[spec.row_column] = pd.Series(table.row_number(np.arange(len(cells))))
     ids = {name: values for name, values in ids.items() if name not in cells}
+    if spec.series and (table.name == FUTURE or not ids):  # these rows have no id of their own
+        ids = {
+            name: table.text(own) for name, own in table.match([*spec.series.keys, *spec.series.time_columns]).items()
+        }
+        return pd.concat([pd.DataFrame(ids), cells], axis=1)
     order = [*ids, *cells] if probabilities else [name for name in spec.header if name in ids or name in cells]
     return pd.concat([pd.DataFrame(ids), cells], axis=1)[order]
 

@@ -13,7 +13,7 @@ from dsray.core.errors import DsrayError
 from dsray.core.options import Problem, TaskOptions
 from dsray.data.findings import Findings
 from dsray.data.labels import Target
-from dsray.metrics.catalog import Metric, Reads
+from dsray.metrics.catalog import ABSOLUTE_ERRORS, Metric, Reads
 from dsray.problems.form import Form
 from dsray.problems.pooling import Pooling, SurrogateLoss
 
@@ -219,7 +219,9 @@ class ProblemKind(ABC):
     ) -> tuple[np.ndarray, np.ndarray | float]:
         """Return each row's loss, and its residual if it has one."""
         residuals = labels - predicted
-        return np.abs(residuals) ** (1 if metric == "mae" else 2), residuals if residuals.ndim == 1 else 0.0
+        return np.abs(residuals) ** (
+            1 if metric.partition("@")[0] in ABSOLUTE_ERRORS else 2
+        ), residuals if residuals.ndim == 1 else 0.0
 
     def error_notes(self, labels: np.ndarray, predicted: np.ndarray) -> list[str]:
         return []

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from dsray.core.series import SeriesSpec
 from dsray.core.splits import Splitter
 from dsray.problems.base import ProblemKind
 
@@ -21,6 +22,7 @@ class Dataset:
     splitter: Splitter
     media: tuple[str, ...] = ()  # the columns whose cells name files
     time_columns: tuple[str, ...] = ()
+    series: SeriesSpec | None = None
 
 
 def with_paths(rows: pd.DataFrame, media: Iterable[str], folder: Path) -> pd.DataFrame:

@@ -76,6 +76,15 @@ class RelativeLoss(AbsoluteLoss):
         return np.asarray((members - perfect) / (size + 1e-12))
 
 
+@dataclass(frozen=True)
+class PinballLoss(SurrogateLoss):
+    quantile: float
+
+    def losses_and_slopes(self, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        slopes = (errors > 0) - self.quantile
+        return errors * slopes, slopes
+
+
 class LogLoss(SurrogateLoss):
     """Log loss, for `OddsPooling`. The weights' sum may stray from 1, which corrects the blend's confidence."""
 

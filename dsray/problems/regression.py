@@ -11,7 +11,7 @@ from dsray.metrics.catalog import Metric
 from dsray.metrics.functions import as_shares
 from dsray.problems.base import EncodedTarget, Given, ProblemKind
 from dsray.problems.form import Form
-from dsray.problems.pooling import AbsoluteLoss, LogPooling, Pooling, RelativeLoss, SurrogateLoss
+from dsray.problems.pooling import AbsoluteLoss, LogPooling, PinballLoss, Pooling, RelativeLoss, SurrogateLoss
 
 
 class Regression(ProblemKind):
@@ -53,6 +53,8 @@ class Regression(ProblemKind):
     def surrogate_loss(self, metric: str) -> SurrogateLoss:
         if metric in ("mape", "smape"):
             return RelativeLoss(symmetric=metric == "smape")
+        if metric.startswith("pinball@"):
+            return PinballLoss(float(metric.partition("@")[2]))
         return AbsoluteLoss() if metric.partition("@")[0] in ("mae", "mase", "wape") else SurrogateLoss()
 
     def form(self, given: Given, columns: list[str], target: EncodedTarget, metric: Metric) -> tuple[Form, str, str]:

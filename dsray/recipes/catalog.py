@@ -13,6 +13,8 @@ from dsray.recipes.declarations import Recipe
 from dsray.recipes.files import ALL, RecipeFile, open_recipes
 from dsray.recipes.profile import Profile
 
+_SHARE_OF_A_FORECAST = 0.06  # of the run, for a table recipe with nothing but keys and times to read
+
 
 class Catalog:
     """The `recipes` that suit the data, and in `drafts` the first code of those that there is time for.
@@ -74,6 +76,10 @@ class Catalog:
             ) from None
         if recipe and recipe.extra not in (None, *EXTRAS):
             raise DsrayError(f"The recipe {key} needs an unknown extra. {did_you_mean(str(recipe.extra), EXTRAS)}")
+        if recipe and recipe.seconds and self._data.series and not recipe.forecasts:
+            # A model of the table can beat a forecaster only through the columns that are known ahead.
+            gain, share = (0.3, recipe.most_share) if self._data.covariates else (0.05, _SHARE_OF_A_FORECAST)
+            return replace(recipe, gain=recipe.gain * gain, most_share=share)
         if recipe and recipe.seconds and not recipe.joint:
             return replace(recipe, seconds=recipe.seconds * self._data.targets)
         return recipe

@@ -52,6 +52,7 @@ class Recipe(Change):
     gain: PositiveFloat = 1.0  # what it is expected to bring on this data, relative to the others
     seconds: PositiveFloat | None = None  # for a fold, on one core
     joint: bool = False  # one model learns all targets, so `seconds` is not for each
+    forecasts: bool = False  # it is made for series, so on them it goes before the recipes for tables
     alone: bool = False  # where it suits the data, no other recipe is drafted
     most_share: PositiveFloat | None = None  # `all` skips it if it would take more than this share of the run
     extra: str | None = None  # the extra of dsray that it needs

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from pandas.api import types
@@ -44,6 +45,13 @@ class Profile:
     seconds: float | None  # the run's time limit
     text_length: int  # characters in a row's texts together, which few rows exceed
     target_length: int  # likewise, for a target that is a text
+    series: int = 0  # how many there are to forecast. The rest are 0 for any other task.
+    length: int = 0  # steps, of a typical series' history
+    season: int = 0
+    reach: int = 0  # steps ahead, of the last forecast
+    step_days: float = 0.0  # 0 where times are plain numbers
+    covariates: int = 0  # columns that are known ahead
+    zeros: float = 0.0  # their share of the target
 
     @property
     def media(self) -> tuple[str, ...]:
@@ -130,4 +138,21 @@ def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profi
         seconds=seconds,
         text_length=int(np.nanquantile(sum(texts), 0.95)) if texts else 0,
         target_length=int(np.quantile([len(text) for text in task.labels[:2000]], 0.99)) if writes else 0,
+        **_series_facts(task),
     )
+
+
+def _series_facts(task: Task) -> dict[str, Any]:
+    series, ids = task.spec.series, task.dataset.splitter.groups
+    if series is None or ids is None:
+        return {}
+    lengths = np.bincount(ids)
+    return {
+        "series": int(np.count_nonzero(lengths)),
+        "length": int(np.median(lengths[lengths > 0])),
+        "season": series.season,
+        "reach": series.reach,
+        "step_days": series.step.days or 0.0,
+        "covariates": len(series.known),
+        "zeros": round(float((task.labels == 0).mean()), 3),
+    }

@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dsray.core.node import Node
+from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
 from dsray.predictor.card import CARD, read_card
 from dsray.report.features import Feature, important_features
+from dsray.report.forecasts import errors_by_step, forecast_charts
 from dsray.tasks.task import Task
 
 _MOST_CLASSES, _MOST_POINTS, _MOST_TARGETS = 12, 1500, 6
@@ -41,9 +43,11 @@ class Behaviour:
     confusion: Confusion | None = None
     labels: list[LabelErrors] = field(default_factory=list)
     residuals: list[dict[str, object]] = field(default_factory=list)  # for each target
+    forecasts: list[dict[str, object]] = field(default_factory=list)  # for a few series
+    by_step: dict[str, object] | None = None
 
 
-def behaviour_of(folder: RunFolder, winner: Node | None) -> Behaviour:
+def behaviour_of(folder: RunFolder, tree: Tree, winner: Node | None) -> Behaviour:
     if winner is None or not winner.folds or not folder.has_table:
         return Behaviour()
     try:
@@ -53,6 +57,12 @@ def behaviour_of(folder: RunFolder, winner: Node | None) -> Behaviour:
     if predicted.dtype.kind != "f":
         return Behaviour()
     spec, rows = task.spec, np.concatenate([task.folds[fold].held for fold in sorted(winner.folds)])
+    if spec.series:  # its predictions follow each series' history, and not the columns
+        charts, by_step = (
+            forecast_charts(folder, tree, task, winner),
+            errors_by_step(task, sorted(winner.folds), predicted),
+        )
+        return Behaviour(len(rows), forecasts=charts, by_step=by_step)
     measured = [column.name for column in spec.columns if column.kind in _MEASURED]
     found = Behaviour(
         len(rows),

@@ -24,7 +24,7 @@ _SCRIPTS = ("common.js", "panel.js", "tree.js", "charts.js", "table.js", "main.j
 
 
 def write_report(overview: Overview, path: Path) -> None:
-    tree, behaviour = overview.history.tree, behaviour_of(overview.folder, overview.winner)
+    behaviour = behaviour_of(overview.folder, tree := overview.history.tree, overview.winner)
     page = _render(
         "report.html.j2",
         overview,

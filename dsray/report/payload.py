@@ -41,6 +41,8 @@ def packed(overview: Overview, behaviour: Behaviour) -> str:
         "advances": history.advances,
         "jobs": history.jobs[-_MOST_JOBS:],
         "residuals": behaviour.residuals,
+        "forecasts": behaviour.forecasts,
+        "byStep": behaviour.by_step,
         "nodes": [_node(overview, node) | {"code": codes.get(node.id)} for node in tree.nodes],
         "lines": lines,
     }

@@ -24,10 +24,11 @@ from dsray.problems import InvalidPredictions
 from dsray.problems.dataset import Dataset, with_paths
 from dsray.sandbox.context import Context
 from dsray.sandbox.downloads.packages import add_to_path
-from dsray.sandbox.embedding import Embedded, vectors_of, with_vectors
+from dsray.sandbox.embedding import Embedded, embedding_fit, vectors_of, with_vectors
 from dsray.sandbox.job_files import JobSetup
 from dsray.sandbox.other_rows import TOLERANCE, WithHistory, uses_earlier_rows, without_later_rows
 from dsray.sandbox.portable import save_for_cpu
+from dsray.sandbox.refitting import Forecaster
 from dsray.sandbox.script import ScriptFailed, run_script
 
 _LONGEST_ERROR = 6000
@@ -104,15 +105,19 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
     predicted = []
     if len(held):
         predicted.append(checked(held) if times is None else without_later_rows(checked, held, times[job.held_rows]))
-    if len(dataset.test):
+    if len(dataset.test) and job.predicts_test:
         predicted.append(checked(dataset.test))
     if job.keep_model and os.getpid() == own_id:
         last = dataset.test if len(dataset.test) else held
-        if predicted and is_numeric and not dataset.media and uses_earlier_rows(checked, last, predicted[-1]):
+        is_plain = dataset.media or dataset.series or not (predicted and is_numeric)
+        if not is_plain and uses_earlier_rows(checked, last, predicted[-1]):
             predict = WithHistory(predict, dataset.test, tuple(dataset.train), dataset.time_columns)
         context._lighten()
         if vectors is not None:
             predict = Embedded(predict, module.embed, context._for_embed(), job.needs.embedding or "")
+        if dataset.series:
+            refit = fit if vectors is None else embedding_fit(fit, module.embed)
+            predict = Forecaster(predict, refit, replace(context, _rows={}))
         _save(predict, module, model)
     if job.training_sample:
         with contextlib.suppress(Exception):  # it need not predict rows that it has seen, such as past ones

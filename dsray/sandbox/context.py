@@ -10,6 +10,7 @@ import pandas as pd
 
 from dsray.core.jobs import FitJob, Job
 from dsray.core.options import Problem
+from dsray.core.series import SeriesSpec
 from dsray.core.splits import Splitter
 from dsray.problems.dataset import Dataset
 from dsray.sandbox.portable import Device
@@ -31,6 +32,7 @@ class Context:
     _rows: dict[str, Any] = field(repr=False)  # and the deadline. Copies of a context share it.
     _read: set[str] = field(default_factory=set, repr=False)
     device: str = "cpu"
+    series: SeriesSpec | None = None  # if the task is a forecast
 
     @classmethod
     def _of(
@@ -55,11 +57,13 @@ class Context:
             side_files={path.stem: path for path in sorted(side.glob("*.parquet"))},
             _rows={"deadline": deadline},
             device=Device("cuda" if gpu else "cpu"),
+            series=dataset.series,
         )
         if not isinstance(job, FitJob):
             return context
         rows = {"test": dataset.test.copy(deep=False), "labels": job.labels, "weights": job.weights}
         rows |= {"splitter": dataset.splitter.take(job.train_rows), "deadline": deadline}
+        rows["past"] = pd.DataFrame(index=range(len(job.labels))) if job.past is None else job.past
         return replace(context, params=dict(job.params), seed=job.seed, _rows=rows)
 
     def _for_embed(self) -> "Context":
@@ -88,6 +92,11 @@ class Context:
     @property
     def test(self) -> pd.DataFrame:
         return self._get("test")
+
+    @property
+    def past(self) -> pd.DataFrame:
+        """The columns that only the history has, for the rows of `X`."""
+        return self._get("past")
 
     @property
     def weights(self) -> np.ndarray | None:

@@ -71,11 +71,13 @@ class SavedModels:
         self._turn = threading.Lock()
         self.close = weakref.finalize(self, _stop, process, self._connection, home)
 
-    def predict(self, files: Iterable[str], rows: Any, kind: "ProblemKind", most_bytes: int) -> Answers:
-        """Return each model's predictions."""
+    def predict(
+        self, files: Iterable[str], rows: Any, kind: "ProblemKind", most_bytes: int, history: Any = None
+    ) -> Answers:
+        """Return each model's predictions. Forecasters are first fitted to the `history`, if there is one."""
         with self._turn:
             try:
-                self._connection.send((files := list(files), rows, kind))
+                self._connection.send((files := list(files), rows, kind, history))
                 answers = [self._connection.recv_bytes(most_bytes + 4 * _LONGEST_FAULT) for _ in files]
             except BaseException as error:
                 self.close()  # answers that were not read would pass for those of the next rows
@@ -106,12 +108,16 @@ def _serve(connection: Connection, scratch: Path, folder: Path, *others: Path) -
 
     load = functools.cache(lambda file: pickle.loads((folder / file).read_bytes()))
     while True:
-        files, rows, kind = connection.recv()
+        files, rows, kind, history = connection.recv()
         vectors: dict[str, Any] = {}
         for file in files:
             try:
                 model, own = load(file), rows.copy(deep=False)
-                predicted = model(own, vectors) if isinstance(model, Embedded) else model(own)
+                if history is not None:
+                    with tempfile.TemporaryDirectory(dir=scratch) as own_scratch:
+                        predicted = model.from_history(history, own, Path(own_scratch))
+                else:
+                    predicted = model(own, vectors) if isinstance(model, Embedded) else model(own)
                 inner = model.predict if isinstance(model, Embedded) else model
                 is_new = isinstance(inner, WithHistory) and (inner.places(rows) < 0).any()
                 answer = _VALUES_WITHOUT_HISTORY if is_new else _VALUES

@@ -46,6 +46,8 @@ class Mixer:
         self._used = np.arange(0, len(rows), members[0].size // _MOST_VALUES + 1)
         values = np.stack([pooling.scaled(member[self._used]) for member in members])
         truth, weights = task.labels[rows[self._used]], task.weights_of(rows[self._used])
+        if task.metric.lag:  # a series with large errors must not outweigh the rest
+            weights = (1.0 if weights is None else weights) / task.naive_errors(rows[self._used]).mean(axis=1)
         self._row_weights = np.ones(len(truth)) if weights is None else weights / weights.mean()
         self._errors = surrogate.errors(values, pooling.scaled(task.kind.perfect_predictions(truth)))
 

@@ -1,8 +1,8 @@
 """Chooses the feature columns, and adds those that come from side tables."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -28,11 +28,17 @@ class Features:
     sides: list[Joined]
     bare_id: str | None  # the id, if it is no feature
     media: MediaReader
+    absent: list[str]  # the columns that only the training table has
 
     @property
     def learnable(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         names = [name for name in self.train if name != self.bare_id]
         return self.train[names], self.test[names]
+
+    def without(self, names: Collection[str]) -> "Features":
+        columns = [column for column in self.columns if column.name not in names and column.notes_of not in names]
+        gone = [column.name for column in self.columns if column not in columns]
+        return replace(self, columns=columns, train=self.train.drop(columns=gone), test=self.test.drop(columns=gone))
 
     @property
     def own(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -61,9 +67,11 @@ def assemble(
     absent_by_design = {roles.group, roles.time} - set(in_test)
     others = {*roles.targets, roles.weight, roles.fold, *dropped, *absent_by_design}
     own_id = table.find(id_column or "")
+    own_id = None if options.horizon and own_id == roles.time else own_id
     media_kinds = {name: kind for name, kind in media_kinds.items() if name not in roles.targets}
     bare_id = own_id if own_id and own_id not in media_kinds and _only_identifies(reader, own_id) else None
     names = [name for name in table.frame if name not in others and name != bare_id and name not in media_kinds]
+    absent, names = [name for name in names if name not in in_test], [name for name in names if name in in_test]
     columns, train, test = build_features(reader, tables.test, names, options, findings, not objective.kind.is_numeric)
     media = MediaReader(tables.media, findings)
     for name, kind in media_kinds.items():
@@ -89,7 +97,7 @@ def assemble(
         for_test = side.join.features(side.lookup, side.join.own_keys(test_reader)) if test_reader else added[:0]
         train, test = pd.concat([train, added], axis=1), pd.concat([test, for_test], axis=1)
 
-    features = Features(columns, train.take(rows), test, sides, bare_id, media)
+    features = Features(columns, train.take(rows), test, sides, bare_id, media, absent)
     if not (count := features.learnable[0].shape[1]):
         raise DsrayError(
             f"{table.name} has no column to predict {some_of(roles.targets)} from. Add some, or check --id."

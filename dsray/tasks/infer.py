@@ -36,7 +36,11 @@ from dsray.tasks.own_metric import is_own
 from dsray.tasks.repeats import find_repeats
 from dsray.tasks.roles import ID_NAME, Roles, find_id, find_roles
 from dsray.tasks.sample_rows import match_rows
-from dsray.tasks.scheme import Scheme, evident_scheme, named_scheme
+from dsray.tasks.scheme import Scheme, evident_scheme, named_scheme, series_scheme
+from dsray.tasks.series.backtests import cut_backtests
+from dsray.tasks.series.detection import find_series, past_columns
+from dsray.tasks.series.ends import SERIES_ENDS, series_ends
+from dsray.tasks.series.future import FUTURE, named_keys, with_future
 from dsray.tasks.submission import Layout, asked_columns, find_form, with_other_classes
 from dsray.tasks.task import Task, TaskSpec
 
@@ -46,13 +50,18 @@ def infer_task(
 ) -> tuple[Task, TaskSummary]:
     """Work out the task from its tables. `seconds` is the run's time limit, and `spare_rows` is FoldBuilder's."""
     findings = Findings()
-    tables = _with_blank_test_rows(tables, options)
+    tables, options = (
+        with_future(tables, options) if options.horizon else (_with_blank_test_rows(tables, options), options)
+    )
+    keys = named_keys(tables.train, options.group_column)
+    options = options.model_copy(update={"group_column": None}) if len(keys or ()) > 1 else options
     tables, media_kinds = find_media(tables, options, findings)
     _note_files(tables, options, findings)
     reader, listed, sample = TypedReader(tables.train, options), tables.test or tables.train, tables.sample
     roles = find_roles(tables, media_kinds, options, findings)
     targets, weights = _read_targets(tables, reader, roles, options, findings)
-    rows, id_column = targets[0].rows, find_id(tables, roles.targets, media_kinds, options, findings)
+    rows = targets[0].rows
+    id_column = find_id(tables, roles.targets, media_kinds, options, Findings() if options.horizon else findings)
     asked = _as_text(sample)[asked_columns(sample, listed, roles.targets, id_column, findings)] if sample else None
     match = match_rows(sample, listed, id_column, list(asked)) if sample and asked is not None else None
     if match:
@@ -67,19 +76,36 @@ def infer_task(
     if not kind.is_numeric and not media_kinds and not has_extra("text"):
         findings.warn(f"A network that writes texts needs the text extra. {how_to_install('text')}")
 
-    fingerprint = _fingerprint(features, objective)
+    if options.quantiles and (kind.name != "regression" or kind.targets > 1):
+        raise DsrayError(
+            f"The option quantiles is for one numeric target, and this problem is {kind.name}. Leave it out."
+        )
+
     labels = objective.labels
-    scheme = named_scheme(reader, rows, roles, options) or evident_scheme(
-        tables, features, roles, rows, labels, options
-    )
-    repeats = find_repeats(*features.learnable, None if scheme.kind == "time" else labels, options, findings)
-    scheme = replace(scheme, splitter=replace(scheme.splitter, repeats=repeats))
-    deep = bool(features.media.files) or not kind.is_numeric
-    builder = FoldBuilder(features.train, objective.labels, scheme, options, findings, deep, spare_rows)
-    fold_cells = reader.table.text(roles.fold).take(rows) if roles.fold else None
-    order, splitter, folds = _arrange(builder, fold_cells, int(fingerprint, 16), objective, len(features.test), seconds)
-    _check_metric_needs(objective, splitter)
-    _check(reader, rows, features, objective, scheme, findings)
+    if series := find_series(reader, features, roles, keys, objective, options, findings):
+        features, scheme = features.without(series.blank), series_scheme(series)
+    else:
+        scheme = named_scheme(reader, rows, roles, options) or evident_scheme(
+            tables, features, roles, rows, labels, options
+        )
+        repeats = find_repeats(*features.learnable, None if scheme.kind == "time" else labels, options, findings)
+        scheme = replace(scheme, splitter=replace(scheme.splitter, repeats=repeats))
+    if unused := [name for name in features.absent if not (series and name in series.spec.past)]:
+        findings.warn(f"{listed.name} lacks {some_of(unused)}, so training leaves that out.")
+    fingerprint = _fingerprint(features, objective)
+    if series:
+        order = np.argsort(series.ages, kind="stable")
+        splitter, folds = scheme.splitter.take(order), cut_backtests(series, order, options, findings)
+    else:
+        deep = bool(features.media.files) or not kind.is_numeric
+        builder = FoldBuilder(features.train, labels, scheme, options, findings, deep, spare_rows)
+        fold_cells = reader.table.text(roles.fold).take(rows) if roles.fold else None
+        seed = int(fingerprint, 16)
+        order, splitter, folds = _arrange(builder, fold_cells, seed, objective, len(features.test), seconds)
+        _check_metric_needs(objective, splitter)
+    if not series or series.spec.known:  # a series' key may well tell its values
+        own = (*series.spec.keys, *series.spec.fixed) if series else ()
+        _check(reader, rows, features.without(own), objective, scheme, findings)
 
     form = find_form(given, objective)
     time_columns = tuple(name for name in scheme.time_columns if name in features.test)
@@ -88,6 +114,9 @@ def infer_task(
     if sample and match:
         form = with_other_classes(form, sample, listed, len(roles.targets), len(rows))
         layout = Layout(_as_text(sample), place_of_test_row[match.rows], form, kind)
+    elif series and options.horizon:
+        template = _as_text(listed)[[*series.spec.keys, *series.spec.time_columns]]
+        layout = Layout(template, place_of_test_row, form, kind)
     elif tables.test:
         layout = Layout(
             _ids(listed, id_column, np.arange(len(features.test)), form.columns), place_of_test_row, form, kind
@@ -111,6 +140,9 @@ def infer_task(
         derived_id=match.derived if match else None,
         form=form,
         time_columns=time_columns,
+        series=series.spec if series else None,
+        quantiles=tuple(sorted(set(options.quantiles))),
+        has_sample=sample is not None,
         secret_paths=(*tables.secret_paths, *(root for root, _ in tables.media.roots if features.media.files)),
         ids_have_suffix=all(has_suffixes(listed.text(own)[:100]) for own in listed.match(media_kinds).values()),
         media_sizes=measure(features.media.files.values()),
@@ -118,6 +150,9 @@ def infer_task(
     shuffled = features.train.take(order).reset_index(drop=True)
     ordered = features.test.take(test_order).reset_index(drop=True)
     (train, test), files = rename_media([shuffled, ordered], spec.media, features.media.files)
+    lookups = {side.join.name: side.lookup for side in features.sides}
+    if series:
+        lookups[SERIES_ENDS] = series_ends(series.spec, train, labels[order], spec.metric)
     task = Task(
         spec=spec,
         dataset=spec.dataset(train, test, splitter),
@@ -127,8 +162,9 @@ def infer_task(
         layout=layout,
         file_rows=rows[order],
         own_metric=objective.own_metric,
+        past=past_columns(reader, series, rows[order]) if series else None,
         side_tables={side.join.name: side.table for side in features.sides},
-        lookups={side.join.name: side.lookup for side in features.sides},
+        lookups=lookups,
         media=files,
     )
     summary = TaskSummary(
@@ -162,8 +198,14 @@ def _note_files(tables: Tables, options: TaskOptions, findings: Findings) -> Non
     if tables.sample and not tables.test:
         raise DsrayError(f"There is a sample, {tables.sample.name}, but no test file. Name it with --test.")
     for role, table in (("train", tables.train), ("test", tables.test), ("sample", tables.sample)):
-        if table:
-            source = FROM_OPTION if getattr(options, role) else "its name" if tables.test else "the only table"
+        if table and table.name != FUTURE:
+            source = (
+                FROM_OPTION
+                if getattr(options, role)
+                else "its name"
+                if tables.test and not options.horizon
+                else "the only table"
+            )
             source = "no table lists them" if table.name.startswith("the ") else source
             findings.add(role, f"{table.name}, {len(table.frame):,} rows", source)
     for fault in tables.unread:
@@ -240,8 +282,17 @@ def _check_metric_needs(objective: Objective, splitter: Splitter) -> None:
     name, needs = objective.metric.name, set(objective.metric.needs)
     if objective.own_metric and needs & {"groups", "groups_train"} and splitter.groups is None:
         raise DsrayError(f"The metric {name} takes the rows' groups. Name their column with --group-column.")
-    if not objective.own_metric and needs and splitter.times is not None and not pd.Index(splitter.times).is_unique:
-        raise DsrayError(f"{name} needs one row for each time, and some rows share theirs. Use --metric mae.")
+    if (
+        not objective.own_metric
+        and needs
+        and splitter.times is not None
+        and splitter.groups is None
+        and not pd.Index(splitter.times).is_unique
+    ):
+        raise DsrayError(
+            f"{name} needs one row for each time, and some rows share theirs. "
+            "Name their series with --group-column, or use --metric mae."
+        )
 
 
 def _check(

@@ -52,6 +52,24 @@ def describe_rows(task: Task) -> str:
     return " ".join(lines)
 
 
+def describe_series(task: Task) -> str:
+    series, ids = task.spec.series, task.dataset.splitter.groups
+    if series is None or ids is None:
+        return ""
+    values = pd.Series(task.labels).groupby(ids)
+    short, usual, long = np.quantile(values.size(), [0, 0.5, 1])
+    small, large = np.quantile(values.mean(), [0.05, 0.95])
+    lines = [
+        f"{values.ngroups:,} series, by {some_of(series.keys)}." if series.keys else "One series.",
+        f"The time is {some_of(series.time_columns)}. The step is {series.step}, and the season {series.season} steps.",
+        f"The horizon is {series.horizon} steps, after a gap of {series.gap}.",
+        f"Histories have {short:.0f} to {long:.0f} rows, typically {usual:.0f}, and a time may have no row.",
+        f"Most series' means are from {small:.3g} to {large:.3g}, and {(task.labels == 0).mean():.0%} of values are 0.",
+    ]
+    kinds = {"Known ahead": series.known, "Fixed for a series": series.fixed, "Only in `context.past`": series.past}
+    return " ".join(lines + [f"{kind}: {some_of(names, 30)}." for kind, names in kinds.items() if names])
+
+
 def _row_hashes(rows: pd.DataFrame) -> pd.Series:
     return pd.util.hash_pandas_object(rows, index=False)
 
@@ -126,7 +144,7 @@ def analyse_errors(task: Task, rows: np.ndarray, predicted: np.ndarray) -> str:
     truth, features = task.labels[rows], task.features.iloc[rows, :_MOST_COLUMNS].reset_index(drop=True)
     losses, residuals = task.kind.row_errors(task.metric.name, truth, predicted)
     misses = pd.DataFrame({"residual": residuals}, index=features.index)
-    misses["loss"] = losses.reshape(len(rows), -1).mean(axis=1)
+    misses["loss"] = (losses.reshape(len(rows), -1) / (task.naive_errors(rows) if task.metric.lag else 1)).mean(axis=1)
     lines, is_explained = list[str](), np.zeros(len(rows), bool)
     excess, lean = (misses.loss - misses.loss.mean()).to_numpy(), misses.residual.to_numpy()
     for name, inside in _worst_segments(features, excess):

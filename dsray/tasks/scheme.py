@@ -16,6 +16,7 @@ from dsray.data.typed_reader import TypedReader
 from dsray.tasks.assembly import Features
 from dsray.tasks.groups import group_codes, names_individuals, sharing_targets, unseen_in_test
 from dsray.tasks.roles import Roles
+from dsray.tasks.series.recognition import FoundSeries
 from dsray.tasks.times import later_in_test
 
 
@@ -38,6 +39,8 @@ def named_scheme(reader: TypedReader, rows: np.ndarray, roles: Roles, options: T
     ]
     if options.splitter is not None:  # it is given the groups, and the rows in order of time
         given = ["splitter", *(way for way in given if way not in ways[:2])]
+    if given == list(ways[:2]):  # forward in time, and the groups are for the metric and the candidates
+        given = given[1:]
     if options.folds and (options.splitter is not None or roles.fold):
         given.append("folds")
     if len(given) > 1:
@@ -55,6 +58,11 @@ def named_scheme(reader: TypedReader, rows: np.ndarray, roles: Roles, options: T
         return Scheme("time" if roles.time else "group", column, FROM_OPTION, splitter, time_columns)
     named = options.split == "random" or options.splitter is not None or roles.fold
     return Scheme("random", "", FROM_OPTION, Splitter()) if named else None
+
+
+def series_scheme(found: FoundSeries) -> Scheme:
+    columns = found.spec.time_columns
+    return Scheme("time", " and ".join(columns), "", Splitter(found.ids, found.ages), columns)
 
 
 def evident_scheme(

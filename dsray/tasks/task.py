@@ -1,6 +1,7 @@
 """A competition, fixed for the length of a run, and its copy in the run folder."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ import pandas as pd
 
 from dsray.core.node import Record
 from dsray.core.options import Problem
+from dsray.core.series import SeriesSpec
 from dsray.core.splits import Fold, Splitter
 from dsray.core.utils.files import write_durably
 from dsray.data.features import Column
@@ -18,6 +20,7 @@ from dsray.data.media.files import MediaFile, MediaKind
 from dsray.data.media.sizes import MediaSizes
 from dsray.data.media.store import save_media
 from dsray.metrics.catalog import Metric, find_metric
+from dsray.metrics.functions import naive_errors
 from dsray.problems import KINDS, ProblemKind
 from dsray.problems.dataset import Dataset
 from dsray.problems.form import Form
@@ -43,6 +46,9 @@ class TaskSpec(Record):
     derived_id: DerivedId | None = None
     form: Form
     time_columns: tuple[str, ...] = ()  # the features that order the rows, if the folds go forward in time
+    series: SeriesSpec | None = None  # if it is a forecast
+    quantiles: tuple[float, ...] = ()
+    has_sample: bool = False
     secret_paths: tuple[Path, ...]
     ids_have_suffix: bool = True  # whether the test rows named their media files in full
     media_sizes: MediaSizes = MediaSizes()
@@ -56,7 +62,7 @@ class TaskSpec(Record):
         return {column.name: column.kind for column in self.columns if column.kind in ("image", "audio")}
 
     def dataset(self, train: pd.DataFrame, test: pd.DataFrame, splitter: Splitter) -> Dataset:
-        return Dataset(train, test, self.kind, self.metric, splitter, tuple(self.media), self.time_columns)
+        return Dataset(train, test, self.kind, self.metric, splitter, tuple(self.media), self.time_columns, self.series)
 
     @property
     def kind(self) -> ProblemKind:
@@ -77,6 +83,7 @@ class Task:
     layout: Layout
     file_rows: np.ndarray | None = None  # each row's place in the user's table, which no job may learn
     own_metric: OwnMetric | None = None
+    past: pd.DataFrame | None = None  # the columns that only the history has. Like labels, jobs get only their own.
     side_tables: dict[str, pd.DataFrame] = field(default_factory=dict)  # until they are saved, for jobs to read
     lookups: dict[str, pd.DataFrame] = field(default_factory=dict)  # likewise, for the model
     media: dict[str, MediaFile] = field(default_factory=dict)  # likewise, by the name that jobs know each by
@@ -112,15 +119,35 @@ class Task:
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[rows]
 
+    def past_of(self, rows: np.ndarray) -> pd.DataFrame:
+        return (
+            pd.DataFrame(index=range(len(rows))) if self.past is None else self.past.take(rows).reset_index(drop=True)
+        )
+
     def metric_arguments(self, rows: np.ndarray) -> dict[str, np.ndarray | None]:
         """Return what the metric needs, beside the labels, to score these rows."""
-        if not self.metric.needs:
-            return {}
-        groups, order = self.dataset.splitter.groups, self._history_order
-        offered = {"y_train": self.labels[order], "groups": None, "groups_train": None}
-        if groups is not None:
-            offered |= {"groups": groups[rows], "groups_train": groups[order]}
-        return {name: offered[name] for name in self.metric.needs}
+        groups = self.dataset.splitter.groups
+        offered: dict[str, Callable[[], np.ndarray | None]] = {
+            "scales": lambda: self.naive_errors(rows),
+            "y_train": lambda: self.labels[self._history_order],
+            "groups": lambda: None if groups is None else groups[rows],
+            "groups_train": lambda: None if groups is None else groups[self._history_order],
+        }
+        return {name: offered[name]() for name in self.metric.needs}
+
+    def naive_errors(self, rows: np.ndarray) -> np.ndarray:
+        """Return what MASE divides each row's error by, or RMSSE its squared error."""
+        return np.asarray(self._naive_errors[self._groups[rows]])
+
+    @cached_property
+    def _groups(self) -> np.ndarray:
+        groups = self.dataset.splitter.groups
+        return np.zeros(len(self.labels), int) if groups is None else groups
+
+    @cached_property
+    def _naive_errors(self) -> np.ndarray:
+        order, power = self._history_order, 2 if self.metric.name.startswith("rmsse") else 1
+        return naive_errors(self.metric.lag or 1, power, self.labels[order], self._groups[order])
 
     @cached_property
     def _history_order(self) -> np.ndarray:
@@ -132,6 +159,7 @@ class Task:
         """Save a copy in the run folder, so that the run resumes even if the user's files move or change."""
         write_durably(folder / "task.json", self.spec.model_dump_json(indent=2))
         frames = {"train": self.dataset.train, "test": self.dataset.test, "template": self.layout.template}
+        frames |= {} if self.past is None else {"past": self.past}
         for name, frame in (frames | {f"lookups/{name}": lookup for name, lookup in self.lookups.items()}).items():
             frame.to_feather(content := io.BytesIO())
             write_durably(folder / f"{name}.arrow", content.getvalue())
@@ -166,6 +194,7 @@ class Task:
             weights=arrays.get("weights"),
             folds=[Fold(arrays[f"train_{number}"], arrays[f"held_{number}"]) for number in range(count)],
             layout=Layout(template, arrays["submitted_rows"], spec.form, spec.kind),
+            past=pd.read_feather(folder / "past.arrow") if (folder / "past.arrow").exists() else None,
             file_rows=arrays.get("file_rows"),
             own_metric=OwnMetric(spec.own_metric, (folder / "metric").read_bytes()) if spec.own_metric else None,
         )

@@ -20,7 +20,7 @@ _FILLER = re.compile(r"\b(of (the )?(month|year|day)|number|num|no|name|fiscal|c
 def later_in_test(train: pd.DataFrame, test: pd.DataFrame) -> tuple[str, ...]:
     """Return the finest time that is later in the test rows: one column, or parts such as a year and a month."""
     later = []
-    for columns in _time_columns(train):
+    for columns in time_columns(train):
         ranks = pd.Series(time_ranks(pd.concat([train[list(columns)], test[list(columns)]]), columns))
         seen, unseen = (part[part >= 0] for part in (ranks[: len(train)], ranks[len(train) :]))
         if seen.nunique() < 3 or len(unseen) < 2 or len(seen) < len(train) / 2:
@@ -31,7 +31,8 @@ def later_in_test(train: pd.DataFrame, test: pd.DataFrame) -> tuple[str, ...]:
     return max(later)[3] if later else ()
 
 
-def _time_columns(train: pd.DataFrame) -> Iterator[tuple[str, ...]]:
+def time_columns(train: pd.DataFrame) -> Iterator[tuple[str, ...]]:
+    """Yield each column, or chain of columns, that may hold a time."""
     by_stem: dict[str, dict[str, str]] = {}
     for name, column in train.items():
         if types.is_datetime64_any_dtype(column):

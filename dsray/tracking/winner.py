@@ -21,6 +21,7 @@ from dsray.predictor.members import whole_sets
 from dsray.predictor.predictor import typed_labels
 from dsray.predictor.training import TRAINING
 from dsray.predictor.versions import installed
+from dsray.scoring.bands import quantile_names
 
 # dsray itself is copied into the model, so that serving needs neither Ray nor a way to install dsray.
 _PACKAGES = ("core", "data", "journal", "metrics", "predictor", "problems", "sandbox", "scoring", "tasks")
@@ -94,14 +95,17 @@ def _digest(folder: Path) -> str:
     return hashlib.sha256((folder / CARD).read_bytes()).hexdigest()[:16]
 
 
-def _signature(card: ModelCard) -> ModelSignature:
+def _signature(card: ModelCard) -> ModelSignature | None:
+    if card.task.series:  # it takes rows to forecast or a history, and MLflow would drop the columns of one
+        return None
     form = card.task.form
     inputs = Schema([ColSpec(_input_type(column), column.name) for column in card.task.columns if not column.notes_of])
     types = ["double" if card.task.kind.is_numeric else "string"] * len(form.written)
     for place, labels in enumerate([*form.labels, *form.labels[:1] * len(form.unseen)] if form.labels else []):
         typed = None if form.separator else typed_labels(labels)
         types[place] = "string" if typed is None else "boolean" if "True" in typed else "long"
-    outputs = Schema([ColSpec(kind, name) for kind, name in zip(types, form.written, strict=True)])
+    quantiles = [ColSpec("double", name) for name in quantile_names(card.task.targets[0], card.task.quantiles)]
+    outputs = Schema([*(ColSpec(kind, name) for kind, name in zip(types, form.written, strict=True)), *quantiles])
     if not card.task.kind.has_probabilities:
         return ModelSignature(inputs, outputs)
     return ModelSignature(inputs, outputs, ParamSchema([ParamSpec("probabilities", "boolean", False)]))

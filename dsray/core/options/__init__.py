@@ -69,6 +69,10 @@ def _kinds(value: object) -> object:
     return {name.strip(): kind.strip().lower() for name, _, kind in (pair.rpartition(":") for pair in pairs)}
 
 
+def _levels(value: object) -> object:
+    return [value] if isinstance(value, float) else listed(value)
+
+
 def _splits(value: object) -> object:
     if not (value is None or isinstance(value, str) or hasattr(value, "get_n_splits")) or isinstance(value, type):
         raise ValueError("give a scikit-learn splitter, such as KFold(5), or FILE:NAME")
@@ -125,6 +129,10 @@ class TaskOptions(Strict):
     split: Literal["random", "group", "time"] | None = None
     group_column: str | None = None
     time_column: str | None = None
+    forecast: bool | None = None
+    horizon: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    season: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    quantiles: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], BeforeValidator(_levels)] = ()
     fold_column: str | None = None
     splitter: Annotated[Any, AfterValidator(_splits), PlainSerializer(_described, when_used="json")] = None
     group_repeats: bool | None = None

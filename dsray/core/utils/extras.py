@@ -10,6 +10,7 @@ _MODULES = {
     "vision": ("torch", "torchvision", "timm"),
     "text": ("torch", "transformers"),
     "audio": ("torch", "torchvision", "timm", "soundfile"),
+    "chronos": ("torch", "chronos"),
     "rag": ("fastembed",),
     "cluster": ("grpc", "aiohttp_cors"),
 }

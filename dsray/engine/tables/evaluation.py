@@ -79,13 +79,17 @@ class TableEvaluation(Evaluation):
         """Start the node's next jobs, or finish it. A resumed node goes on from its scored folds."""
         run, node = self._run, self._run.tree.nodes[node_id]
         missing = [fold for fold in range(len(self._task.folds)) if fold not in node.folds]
-        if not missing:
+        # Only a model that has seen the latest history can forecast, so a node is not complete without it.
+        must_refit = self._task.spec.series is not None and not node.refitted
+        if not (missing or must_refit):
             self._complete(node)
         elif verdict := self._reason_to_stop(node):
             self.cancel(node.id)
             run.record(NodeFinished(node=node.id, status="partial", verdict=verdict))
         elif any(key[0] == node.id for key in self.jobs):
             return
+        elif not missing:
+            self._submit_refit(node, node.id)
         elif self._needs_sample(node):
             job = self._node_job(node, "sample", self._sample, self.job_limit * _SAMPLE_TIME)
             self._submit(node.id, "sample", job, node.id, partial(self._on_sample, node.id, job))
@@ -131,7 +135,7 @@ class TableEvaluation(Evaluation):
             self.cancel(node)
         self.wind_down()  # these refits run while the blend is fitted
         begun = [tree.nodes[node] for node in sorted(tree.pending) if tree.nodes[node].folds]
-        if pick_winner(tree, self._task) is None and begun and self._task.has_test:
+        if pick_winner(tree, self._task) is None and begun and self._task.has_test and not self._task.spec.series:
             furthest = max(begun, key=lambda node: len(node.folds))
             run.record(NodeFinished(node=furthest.id, status="partial", verdict="the run stopped"))
         cut_short = [node for node in tree.pending if tree.nodes[node].step == "blend"]
@@ -185,18 +189,21 @@ class TableEvaluation(Evaluation):
         ]
         for node in due[: max(0, most)]:
             schedule.refits_begun.add(node.id)
-            job = self._node_job(node, "refit", rows_of(self._task, None), self.job_limit * 1.5)
-            self._submit(node.id, "refit", job, len(self._run.tree.nodes), partial(self._on_refit, node.id, job))
+            self._submit_refit(node, len(self._run.tree.nodes))
+
+    def _submit_refit(self, node: Node, priority: int) -> None:
+        job = self._node_job(node, "refit", rows_of(self._task, None), self.job_limit * 1.5)
+        self._submit(node.id, "refit", job, priority, partial(self._on_refit, node.id, job))
 
     def _node_job(self, node: Node, stage: str, rows: Fold, limit: float, fold: int | None = None) -> FitJob:
         assert node.proposal is not None
         options, code = self._run.options, self._run.folder.read_code(node.id)
         seed = seed_of(options.seed, fold)
-        keep = options.keep_models and stage != "sample"
+        keep = options.keep_models and (stage == "refit" if self._task.spec.series else stage != "sample")
         job = fit_job(self._task, f"node-{node.id}-{stage}", code, node.proposal.params, rows, seed, limit, keep)
         if not options.node_time:  # the embedding is made once, of all rows
             job = replace(job, embed_limit=_EMBED_TIME * (self._run.tree.limits.seconds or 8 * USUAL_JOB_LIMIT))
-        if fold == 0 and options.model and self._task.kind.is_numeric:
+        if fold == 0 and options.model and self._task.kind.is_numeric and not self._task.spec.series:
             sample = min(_TRAINING_SAMPLE, len(rows.train), len(rows.held))
             most_bytes = job.most_bytes + sample * self._task.kind.most_bytes_per_row()
             job = replace(job, training_sample=sample, most_bytes=most_bytes)
@@ -228,10 +235,14 @@ class TableEvaluation(Evaluation):
         self._storage.trim({node.id for node in self._blender.contenders})
 
     def _on_refit(self, node: int, job: FitJob, result: JobResult) -> None:
-        """Store a refit. If it failed, the scored models' predictions still stand."""
+        """Store a refit. If it failed, the scored models' predictions still stand, except in a forecast."""
         if not isinstance(outcome := read_predictions(self._task, job, result), Failure):
             self._storage.keep(node, None, outcome, result.model)
             self._run.record(NodeRefitted(**work_of(node, result)))
+        if self._task.spec.series and isinstance(outcome, Failure):
+            self._fail(node, outcome, result)
+        elif self._task.spec.series:
+            self.advance(node)
 
     def _score(self, node: int, rows: np.ndarray, predicted: np.ndarray, result: JobResult | None) -> Score | None:
         """Score predictions. If the user's metric can't, the node fails."""
@@ -252,6 +263,9 @@ class TableEvaluation(Evaluation):
 def _sample_of(task: Task) -> Fold:
     """Return part of the first fold, with some rows of every class so that sound code doesn't fail on it."""
     train, held = task.folds[0]
+    if task.spec.series and (ids := task.dataset.splitter.groups) is not None:  # whole series, and not their ends
+        some = np.unique(ids[held])[:: int(1 / _SAMPLE_SHARE)]
+        return Fold(train[np.isin(ids[train], some)], held[np.isin(ids[held], some)])
     size = max(_SMALLEST_SAMPLE, int(len(train) * _SAMPLE_SHARE))
     columns = task.labels[train].reshape(len(train), -1).T
     of_each_class = [train[column == label][-5:] for column in columns for label in range(task.kind.classes)]

@@ -44,6 +44,8 @@ def fit_job(
         labels=task.labels[rows.train],
         weights=task.weights_of(rows.train),
         held_rows=rows.held,
+        past=None if task.past is None else task.past_of(rows.train),
+        predicts_test=not (task.spec.series and len(rows.held)),  # a backtest's history ends too early
         time_limit=limit,
         most_bytes=(len(rows.held) + len(dataset.test)) * task.kind.most_bytes_per_row(task.labels[rows.train[:1000]]),
         keep_model=keep_model,
@@ -53,7 +55,7 @@ def fit_job(
 def read_predictions(task: Task, job: FitJob, result: JobResult) -> Predictions | Failure:
     if failure := failure_of(result):
         return failure
-    held, rows = len(job.held_rows), len(job.held_rows) + len(task.dataset.test)
+    held, rows = len(job.held_rows), len(job.held_rows) + len(task.dataset.test) * job.predicts_test
     output = result.output[: rows * task.kind.most_bytes_per_row()] if job.training_sample else result.output
     try:
         values = task.kind.read(output, rows)

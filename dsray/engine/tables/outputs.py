@@ -4,25 +4,38 @@ import numpy as np
 import pandas as pd
 
 from dsray.core.code.needs import Needs, package_name, read_needs
+from dsray.core.errors import DsrayError
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.engine.tables.solution import solution_source
 from dsray.journal.folder import RunFolder
 from dsray.journal.migrations import solution_of_format_1
 from dsray.predictor.card import ModelCard, write_model
+from dsray.scoring.bands import Bands, fit_bands, task_facts
 from dsray.scoring.blending import Fitted, Mixture
 from dsray.scoring.scores import fit_rule
 from dsray.tasks.task import Task
+
+QUANTILES = "quantiles.csv"
 
 
 def pick_winner(tree: Tree, task: Task) -> Node | None:
     """Return the best complete node. If time ran out before any was, the partial one that got furthest."""
     partial = (node for node in tree.nodes if node.status == "partial" and node.folds and task.has_test)
+    if task.spec.series:  # a backtest's model forecasts from too early
+        return tree.best
     return tree.best or max(partial, key=lambda node: len(node.folds), default=None)
 
 
 def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> None:
     submission, rule = submission_of(folder, tree, task, winner)
+    bands = None
+    if task.spec.quantiles:
+        bands = fit_bands(task, sorted(winner.folds), folder.held_predictions(winner), task.spec.quantiles)
+        with_bands = submission.join(_quantiles_of(folder, tree, task, winner, bands))
+        if task.spec.has_sample:  # which fixes the submission's columns
+            folder.own_files.write(QUANTILES, _as_csv(with_bands))
+        submission = submission if task.spec.has_sample else with_bands
     folder.own_files.write(folder.submission.name, _as_csv(submission))
     folder.own_files.write(folder.best_solution.name, solution_source(folder, tree, winner, task.spec.targets))
     mixture, stored_rule = _mixture(tree, task, winner), None if rule is None else rule.tolist()
@@ -34,11 +47,19 @@ def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> Non
         task=task.spec,
         mixture=mixture,
         rule=stored_rule,
+        bands=bands,
         threads=tree.threads,
         pretrained=sorted({name for need in needs for name in need.pretrained}),
         packages=tuple(one for one in tree.options.get("allow_packages", ()) if package_name(one) in packages),
     )
     write_model(folder, tree, card)
+
+
+def _quantiles_of(folder: RunFolder, tree: Tree, task: Task, node: Node, bands: Bands) -> pd.DataFrame:
+    """Return the quantiles of the submission's rows."""
+    final = final_predictions(folder, tree, task, node) if task.has_test else folder.held_predictions(node)
+    facts = task_facts(task, slice(None), task.dataset.test) if task.spec.series else None
+    return bands.table(task.spec.targets[0], final, facts).take(task.layout.rows).reset_index(drop=True)
 
 
 def recognise_files(folder: RunFolder, tree: Tree, task: Task) -> None:
@@ -66,6 +87,8 @@ def submission_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> tupl
 
 def final_predictions(folder: RunFolder, tree: Tree, task: Task, node: Node) -> np.ndarray:
     """Return a node's predictions for the test rows."""
+    if task.spec.series and node.status != "complete":
+        raise DsrayError(f"Node {node.id} was stopped before it forecast the test rows. Choose a complete node.")
     mixture = _mixture(tree, task, node)
     return mixture.predict(task.spec.pooling, lambda model: folder.predictions(model.node, model.fold, "test"))
 

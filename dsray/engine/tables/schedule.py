@@ -57,11 +57,13 @@ class Schedule:
             # One of its folds is likely half done.
             in_hand += (tree.nodes[node].fold_seconds or 0) * max(0.5, folds - len(tree.nodes[node].folds) - 0.5)
         left = self.search_seconds_left
-        return min(left, (left * self._sandbox.workers(gpu) - in_hand) / (folds + self._needs_refits * self._growth))
+        longest = left / (2 if self._task.spec.series else 1)  # its refit follows its folds
+        return min(longest, (left * self._sandbox.workers(gpu) - in_hand) / (folds + self._needs_refits * self._growth))
 
     def can_finish(self, node: Node) -> bool:
         """Return whether its other folds could end in time, if it had all the workers."""
         rounds = math.ceil((len(self._task.folds) - len(node.folds)) / self._sandbox.workers(node.gpu))
+        rounds += self._task.spec.series is not None  # its refit
         return rounds * (node.fold_seconds or 0) * 0.8 < self.search_seconds_left
 
     def to_refit(self, weights: dict[int, float]) -> list[Node]:
@@ -76,7 +78,7 @@ class Schedule:
 
     @property
     def _needs_refits(self) -> bool:
-        return self._refits and self._task.leaves_rows_unused
+        return self._task.spec.series is not None or (self._refits and self._task.leaves_rows_unused)
 
     @property
     def _refits(self) -> bool:

@@ -121,3 +121,24 @@ function drawResiduals({ predicted, residual }, index) {
     yaxis: { title: { text: "true minus predicted", standoff: 6 }, zeroline: true, zerolinecolor: colour("ink") },
   });
 }
+
+function drawForecast({ history, backtests, forecast, band, label }, index) {
+  const line = (name, points, style, more = {}) => ({ ...points, name, mode: points.x.length > 1 ? "lines" : "markers", line: style, marker: { color: style.color }, ...more });
+  const accent = colour("accent");
+  const outline = { x: [...forecast.x, ...forecast.x.toReversed()], y: [...band.high, ...band.low.toReversed()] };
+  const traces = [
+    { ...outline, name: label, mode: "none", fill: "toself", fillcolor: accent, opacity: 0.18, hoverinfo: "skip" },
+    line("history", history, { color: colour("ink"), width: 1.2 }),
+    ...backtests.map((points, place) => line("backtest", points, { color: accent, width: 1.5, dash: "dot" }, { showlegend: !place })),
+    line("forecast", forecast, { color: accent, width: 2 }),
+  ];
+  return plot(`forecast-${index}`, traces, { showlegend: true });
+}
+
+function drawByStep() {
+  const { x, y, metric } = run.byStep;
+  return plot("by-step", [{ x, y, type: "bar", marker: { color: colour("accent") }, hovertemplate: "step %{x}: %{y:.4g}<extra></extra>" }], {
+    xaxis: { title: { text: "steps ahead", standoff: 4 } },
+    yaxis: { title: { text: metric, standoff: 6 } },
+  });
+}

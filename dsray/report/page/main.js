@@ -21,6 +21,8 @@ function whenSeen(target, draw) {
 async function drawCharts() {
   const charts = { folds: drawFolds, tree: drawTree, "by-time": drawByTime, "by-cost": drawByCost, allocation: drawAllocation, timeline: drawTimeline };
   run.residuals.forEach((target, index) => (charts[`residuals-${index}`] = () => drawResiduals(target, index)));
+  run.forecasts.forEach((series, index) => (charts[`forecast-${index}`] = () => drawForecast(series, index)));
+  charts["by-step"] = drawByStep;
   document.body.setAttribute("aria-busy", true);
   for (const [id, draw] of Object.entries(charts)) {
     if (!byId(id)) continue;

@@ -1,0 +1,1 @@
+"""Recognises a forecasting task, and cuts its backtests."""
