@@ -64,7 +64,7 @@ def linear_trend(values: Array, start: Array, memory: float = 1.0) -> tuple[Arra
 
 
 def likelihood_weights(squares: Array, counts: Array, sizes: Array | float, sharpness: float) -> Array:
-    """Weigh each series' candidate models by AIC. `squares` are their summed squared errors, and `sizes` count parameters."""
+    """Weigh each series' models by AIC, from their summed squared errors and their numbers of parameters."""
     criterion = counts[:, None] * np.log(squares + 1e-300) + 2 * sizes
     weights = np.exp(-0.5 * sharpness * (criterion - criterion.min(axis=1, keepdims=True)))
     return np.asarray(weights / weights.sum(axis=1, keepdims=True))

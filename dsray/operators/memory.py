@@ -12,7 +12,7 @@ from dsray.core.utils.units import format_score
 NOT_THE_CODES_FAULT = ("duplicate", "model")  # kinds of failure
 _BEST, _LATEST, _LESSONS, _LOG_ENTRIES = 4, 4, 5, 8
 _LEADERS, _SETBACKS, _GAINS, _ANCESTORS = 3, 4, 2, 30
-_LONGEST_PLAN = 450
+_LONGEST_PLAN = 600
 _NOISE = 0.001
 _MISSING = re.compile(r"No module named '(\w+)'")
 _RECENT = 300
@@ -24,8 +24,12 @@ def outcome(node: Node, tree: Tree) -> str:
         return f"failed: {node.failure.summary[:120]}"
     if not node.works:
         return "in progress"
-    folds = " and ".join(format_score(score.value) for _, score in sorted(node.folds.items())[:2])
-    parts = [f"scored {format_score(node.score.value)}" if node.score else f"scored {folds} before it was stopped"]
+    if node.score:
+        parts = [f"scored {format_score(node.score.value)}"]
+    else:
+        parts = [
+            f"was stopped early. On the first fold alone it scored {format_score(node.folds[min(node.folds)].value)}"
+        ]
     if (change := _change(node, tree)) is not None:
         parts.append(f"with a loss {_compared(change)} its parent's")
     if node is not tree.leader:

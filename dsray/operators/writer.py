@@ -155,6 +155,7 @@ class ModelOperator:
         before = [earlier for earlier in tree.recalled() if earlier.id < node.id]
         planned = sum(earlier.request.author == "model" and earlier.step != "debug" for earlier in before)
         siblings = [one for one in before if one.parent == node.parent and one.request.author == "model"]
+        written = [one for one in siblings if one.proposal]
         shares = options.share_lessons and node.step != "debug"
         return {
             "parent": parent and self._describe(parent, tree),
@@ -168,8 +169,8 @@ class ModelOperator:
             "case": cases[planned % len(cases)] if cases and node.step != "debug" else None,
             "after_recipes": options.recipes_first and not self._facts["script"],
             "attempt": len(siblings) + 1,
-            "siblings": [f"{one.name[:110]}: {memory.outcome(one, tree)}" for one in siblings[-_SIBLINGS:]],
-            "beside": sum(one.status == "pending" and not one.proposal for one in siblings),
+            "siblings": [f"{one.name[:110]}: {memory.outcome(one, tree)}" for one in written[-_SIBLINGS:]],
+            "beside": len(siblings) - len(written),
             "leaders": memory.leaders(tree) if shares else [],
             "setbacks": memory.setbacks(tree) if shares else [],
             "turns": 1,

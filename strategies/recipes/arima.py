@@ -59,7 +59,7 @@ def integrate(values: Array, start: Array, steps: int, season: int, sharpness: f
     )
     level = itertools.product((0.0, 0.5, 0.8, 0.93), (-0.5, 0.0), seasonal, [0], [1])
     ar, ma, seasonal_ma, differences, has_mean = np.array([*differenced, *level]).T
-    is_real = np.arange(width) > start[:, None]
+    is_real: Array = np.arange(width) > start[:, None]
     changes, counts = np.diff(base, prepend=base[:, :1]) * is_real, is_real.sum(axis=1).clip(1)
     means = np.where(
         differences, (changes.sum(axis=1) / counts)[:, None], ((base * is_real).sum(axis=1) / counts)[:, None]

@@ -1,5 +1,7 @@
 """One perceptron for all series, from a window of the history to the whole horizon."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 
@@ -93,7 +95,7 @@ class Network:
     """Layers with ReLU, beside a straight linear path. It learns by Adam."""
 
     def __init__(self, sizes: list[int], random: np.random.Generator) -> None:
-        shapes = [*zip(sizes, sizes[1:], strict=False), (sizes[0], sizes[-1])]
+        shapes = [*itertools.pairwise(sizes), (sizes[0], sizes[-1])]
         spreads = [(2 / rows) ** 0.5 for rows, _ in shapes[:-2]] + [0.0, 0.0]
         self.weights = [
             (random.normal(size=shape) * spread).astype(np.float32)

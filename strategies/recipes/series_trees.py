@@ -58,11 +58,18 @@ def seconds_for(data: Profile) -> float:
 
 
 def improvements(data: Profile) -> list[Change]:
-    more = {"SAMPLES": 200_000 if data.rows < 1e6 else 1_000_000}
+    more = 200_000 if data.rows < 1e6 else 1_000_000
     robust = "Train on Huber loss, so that spikes pull less."
     return [
         Change("Huber loss", robust, {"LOSS": "huber"}, when=not data.quantile),
-        Change("more samples", "Learn from more origins.", more, {"rounds": 300}, slowdown=4, when=data.rows > 20_000),
+        Change(
+            "more samples",
+            "Learn from more origins.",
+            {"SAMPLES": more},
+            {"rounds": 300},
+            slowdown=4,
+            when=data.rows > 20_000,
+        ),
         Change("recent rows", "Learn mostly from the latest rows.", params={"memory": 0.25}),
     ]
 
