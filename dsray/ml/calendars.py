@@ -28,9 +28,9 @@ class Calendar:
             times = self.step.times(distinct).dt
             columns = [times.month] if STEP_DAYS > 20 else [times.day]
             if STEP_DAYS <= 20 and LENGTH * STEP_DAYS > 500:  # or it would only tell the training days apart
-                columns.append(times.dayofyear)
+                columns.append(times.day_of_year)
             if STEP_DAYS < 7:
-                columns.append(times.dayofweek)
+                columns.append(times.day_of_week)
             if STEP_DAYS < 1:
                 columns.append(times.hour + times.minute / 60)
             if len(self.holidays):

@@ -9,7 +9,7 @@ from dsray.ml.task import LENGTH, SEASON, STEP_DAYS
 
 # Hours have a weekly pattern too, if the history shows it often enough.
 CYCLE = SEASON * 7 if 0 < STEP_DAYS < 1 and SEASON <= 48 and LENGTH >= SEASON * 28 else SEASON
-MEMORY = 0.85  # each season counts this much less than the next
+MEMORY = 0.75  # each season counts this much less than the next
 
 
 def moving_mean(values: Array, width: int) -> Array:

@@ -95,7 +95,7 @@ def infer_task(
     fingerprint = _fingerprint(features, objective)
     if series:
         order = np.argsort(series.ages, kind="stable")
-        splitter, folds = scheme.splitter.take(order), cut_backtests(series, order, options, findings)
+        splitter, folds = scheme.splitter.take(order), cut_backtests(series, order, seconds, options, findings)
     else:
         deep = bool(features.media.files) or not kind.is_numeric
         builder = FoldBuilder(features.train, labels, scheme, options, findings, deep, spare_rows)

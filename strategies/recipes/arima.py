@@ -11,7 +11,8 @@ from dsray.ml.seasons import CYCLE, likelihood_weights, with_season
 from dsray.recipes import Profile, Recipe, recipe
 
 STEPS_USED = max(160, 6 * CYCLE)
-SPACE = {"sharpness": {"low": 0.1, "high": 2.0, "log": True, "default": 0.6}}
+FEWEST_STEPS = 6  # a shorter series just stays where it is
+SPACE = {"sharpness": {"low": 0.2, "high": 4.0, "log": True, "default": 1.0}}
 
 
 @recipe
@@ -64,7 +65,7 @@ def integrate(values: Array, start: Array, steps: int, season: int, sharpness: f
     means = np.where(
         differences, (changes.sum(axis=1) / counts)[:, None], ((base * is_real).sum(axis=1) / counts)[:, None]
     )
-    means = np.where(is_real.any(axis=1)[:, None] | (differences > 0), means, base[:, -1:]) * has_mean
+    means = np.where(is_real.any(axis=1, keepdims=True) | (differences > 0), means, base[:, -1:]) * has_mean
     errors = np.zeros((season + 2, count, len(ar)))  # the latest, in a ring
     centred, squares = np.where(differences, 0, base[np.arange(count), start.clip(max=width - 1), None] - means), 0.0
 
@@ -88,4 +89,4 @@ def integrate(values: Array, start: Array, steps: int, season: int, sharpness: f
         current = current * differences + centred + means
         place = values.shape[1] + lead
         ahead[:, place] = (weights * current).sum(axis=1) + (ahead[:, place - season] if season else 0)
-    return ahead[:, -steps:]
+    return np.where((counts < FEWEST_STEPS)[:, None] & (not season), values[:, -1:], ahead[:, -steps:])

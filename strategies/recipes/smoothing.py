@@ -16,7 +16,7 @@ ON_LOGARITHMS = False  # of the series that are positive
 STEPS_USED = max(200, 8 * CYCLE)
 LEVEL_RATES = (0.01, 0.03, 0.08, 0.15, 0.25, 0.4, 0.55, 0.7, 0.85, 0.99)
 SPACE = {
-    "sharpness": {"low": 0.1, "high": 2.0, "log": True, "default": 0.6},
+    "sharpness": {"low": 0.2, "high": 4.0, "log": True, "default": 1.0},
     "drift": {"low": 0.0, "high": 1.0, "default": 0.5},
 }
 

@@ -1,10 +1,12 @@
 """A model that takes several turns for a node, in whole runs."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from machine_rows import machine_rows
 from scripted_model import Answer, fenced
 from support import candidate, infer, make_rows, solve_with, write_recipes, write_task
 
@@ -87,3 +89,13 @@ def test_where_every_row_is_scored_there_are_no_turns():
 )
 def test_turns_are_autos_default_where_the_budget_allows(strategy, limits, turns):
     assert resolve_options(strategy, {"model": "openai/scripted"} | limits).most_turns == turns
+
+
+def test_a_real_models_conversation_replays(tmp_path):
+    """A language model wrote these replies through experiments/relay.py, from the prompts alone."""
+    replies = [file.read_text() for file in sorted(Path(__file__).with_name("recorded").iterdir())]
+    options = {"recipes": write_recipes(tmp_path, mean=candidate("pass")), "max_nodes": 2, "tool_calls": "text"}
+    task = write_task(tmp_path / "task", machine_rows(), test_rows=600)
+    _, tree, asks = solve_with(lambda ask: replies[ask.turn], task, tmp_path / "run", **options)
+    assert [ask.user[:7] for ask in asks[1:]] == ["Cell 1:", "Cell 2:"]
+    assert tree.leader.proposal.title == "Fitted formula" and tree.leader.score.value < 0.32

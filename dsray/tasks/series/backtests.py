@@ -8,13 +8,16 @@ from dsray.core.splits import Fold
 from dsray.data.findings import FROM_OPTION, Findings
 from dsray.tasks.series.recognition import FoundSeries
 
-_MOST_FOLDS = 5
+_MOST_FOLDS, _QUICK_FOLDS = 5, 3
+_ROWS_A_SECOND = 200  # past this, five backtests leave time for only a few nodes
 _ENOUGH_SERIES = 600  # backtests of a series. With so many, another origin adds little.
 _HISTORY_KEPT, _LEAST_HISTORY_KEPT = 0.6, 0.4  # of a typical series, at the earliest origin
 _SHORTEST_HISTORY = 2
 
 
-def cut_backtests(found: FoundSeries, order: np.ndarray, options: TaskOptions, findings: Findings) -> list[Fold]:
+def cut_backtests(
+    found: FoundSeries, order: np.ndarray, seconds: float | None, options: TaskOptions, findings: Findings
+) -> list[Fold]:
     """Return the folds, the latest first, as positions in `order`."""
     spec, ids, ages = found.spec, found.ids[order], found.ages[order]
     firsts = np.zeros(max(ids.max(), found.test_ids.max()) + 1, np.int64)
@@ -29,7 +32,8 @@ def cut_backtests(found: FoundSeries, order: np.ndarray, options: TaskOptions, f
             f"Scores are for {room}, so the forecast's errors will be larger."
         )
     fitting = int((length - max(length * _HISTORY_KEPT, min(1.5 * spec.season, length)) - gap) // horizon)
-    usual = max(1, min(_MOST_FOLDS, fitting, -(-_ENOUGH_SERIES // int(is_tested.sum()))))
+    most = _QUICK_FOLDS if seconds and len(ids) > _ROWS_A_SECOND * seconds else _MOST_FOLDS
+    usual = max(1, min(most, fitting, -(-_ENOUGH_SERIES // int(is_tested.sum()))))
     wanted = 1 if options.folds == "holdout" else options.folds or usual
     has_new_series = not np.isin(np.unique(found.test_ids), ids).all()
     folds = []

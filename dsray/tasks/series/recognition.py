@@ -18,6 +18,7 @@ from dsray.tasks.times import NEARLY_ALL, time_columns
 
 _FILLED, _FILLED_TEST = 0.7, 0.9  # a history with more gaps is taken for series only if the test has hardly any
 _KNOWN_SERIES = 0.5  # of the test rows
+_FEWEST_SEASONS = 1.2  # a shorter history can't show its season
 _SHORTEST = 4  # rows, of a typical series
 
 
@@ -125,7 +126,9 @@ class SeriesFinder:
         return None
 
     def _season(self, step: TimeStep, stated: int | None, ids: np.ndarray, steps: np.ndarray) -> int:
-        return self.options.season or usual_season(step) or stated or measured_season(ids, steps, self.labels)
+        season = usual_season(step) or stated or measured_season(ids, steps, self.labels)
+        length = np.median(1 + pd.Series(steps).groupby(ids).agg("max") - pd.Series(steps).groupby(ids).agg("min"))
+        return self.options.season or (season if length > season * _FEWEST_SEASONS else 1)
 
     def _note(self, spec: SeriesSpec, count: int) -> None:
         add, options = self.findings.add, self.options
@@ -135,7 +138,7 @@ class SeriesFinder:
         series = f"{count:,}, by {' and '.join(spec.keys)}" if spec.keys else "one"
         add("series", series, "each has one row for a time" if self.keys is None else FROM_OPTION)
         add("time", f"{' and '.join(spec.time_columns)}, in steps of {_a(str(spec.step))}", "its values")
-        source = "the values" if spec.step.days is None else "the step"
+        source = "the values" if spec.step.days is None else "the step, and the history's length"
         add("season", f"{spec.season} steps" if spec.season > 1 else "none", FROM_OPTION if options.season else source)
         horizon = f"{spec.horizon} step{'s' * (spec.horizon > 1)}" + (f", after a gap of {spec.gap}" * (spec.gap > 0))
         ends = ", from each series' own end" * spec.own_ends

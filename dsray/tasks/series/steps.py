@@ -33,7 +33,7 @@ def _candidates(distinct: pd.Series) -> list[TimeStep]:
     if (months := round(seconds / DAY / 30.44)) and distinct.dt.day.diff().abs().mod(27).le(4).mean() > 0.6:
         is_four_weeks = (gaps.dt.total_seconds() == seconds).all() and seconds % (7 * DAY) == 0
         steps[:0] = [] if is_four_weeks else [TimeStep(unit="month", size=months, anchor=anchor)]
-    counts = np.bincount((distinct + pd.Timedelta(hours=6)).dt.dayofweek, minlength=7)
+    counts = np.bincount((distinct + pd.Timedelta(hours=6)).dt.day_of_week, minlength=7)
     if seconds == DAY and not counts.all() and counts.max() >= 3:
         weekdays = "".join(str(int(count > 0)) for count in counts)
         steps.insert(0, TimeStep(unit="weekday", size=1, anchor=anchor, weekdays=weekdays))
