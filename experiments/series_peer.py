@@ -1,6 +1,6 @@
 """Runs AutoGluon-TimeSeries on a task of build_series.py: `python series_peer.py TASK SECONDS SUBMISSION`.
 
-It is told the step, the season and the horizon. It gets its local models, its two LightGBM forms and Chronos-Bolt small.
+It is told the step, the season and the horizon. It gets local models, two LightGBM forms and Chronos-Bolt small.
 """
 
 import json

@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from dsray.core.node import Record
-from dsray.problems.pooling import Pooling
+from dsray.problems.pooling import Pooling, SurrogateLoss
 from dsray.scoring.scores import CROSS_FIT_PARTS
 from dsray.tasks.task import Task
 
 _LEAST_WEIGHT = 0.02
 _MOST_VALUES = 100_000  # of each member, to fit the weights on
+# A few backtests say little of the next period, so for a forecast nearly equal weights do better than fitted ones.
+_FITTED_SHARE, _TOLERANCE = 0.25, 0.1
 _PULL_TO_ONE = 10  # on the weights' sum, in units of one row's log loss
 
 
@@ -37,9 +39,15 @@ class Mixture(Record):
 
 
 class Mixer:
-    """Fits a blend's weights, to the surrogate loss that the kind of problem gives for the metric."""
+    """Fits a blend's weights, to the surrogate loss that the kind of problem gives for the metric.
 
-    def __init__(self, task: Task, rows: np.ndarray, members: Sequence[np.ndarray]) -> None:
+    With each member's branch in `branches`, most of the weight is spread over the good branches, and not fitted.
+    """
+
+    def __init__(
+        self, task: Task, rows: np.ndarray, members: Sequence[np.ndarray], branches: Sequence[int | None] = ()
+    ) -> None:
+        self._branches = branches
         surrogate, pooling = task.kind.surrogate_loss(task.metric.name), task.spec.pooling
         assert surrogate is not None
         self._members, self._pooling, self._surrogate = members, pooling, surrogate
@@ -79,7 +87,12 @@ class Mixer:
             options={"maxiter": 40, "ftol": 1e-6},
         )
         weights = np.zeros(len(alone))
-        weights[usable] = np.where(found.x >= _LEAST_WEIGHT, found.x, 0)
+        weights[usable] = found.x
+        if self._branches:
+            weights = _FITTED_SHARE * weights + (1 - _FITTED_SHARE) * self._spread(np.asarray(alone) / scale)
+            weights[weights < _LEAST_WEIGHT] = 0
+            return np.asarray(weights / weights.sum())
+        weights[weights < _LEAST_WEIGHT] = 0
         total = 1 if self._surrogate.weights_sum_to_one else found.x.sum()
         return weights * total / weights.sum() if weights.any() and found.fun <= 1 else start
 
@@ -89,6 +102,14 @@ class Mixer:
         for part in np.array_split(np.arange(rows), min(CROSS_FIT_PARTS, rows)):
             mixed.append(self._pooling.mix([member[part] for member in self._members], self.weights(without=part)))
         return np.concatenate(mixed)
+
+    def _spread(self, losses: np.ndarray) -> np.ndarray:
+        """Give each branch's best member a weight that falls with its loss over the lowest."""
+        errors = np.sqrt(losses) if type(self._surrogate) is SurrogateLoss else losses
+        bests = list({self._branches[member]: member for member in np.argsort(-errors, kind="stable")}.values())
+        weights = np.zeros(len(errors))
+        weights[bests] = np.exp(-(errors[bests] - 1) / _TOLERANCE)
+        return np.asarray(weights / weights.sum())
 
     def _loss_and_slope(self, weights: np.ndarray, errors: np.ndarray, rows: np.ndarray) -> tuple[float, np.ndarray]:
         losses, slopes = self._surrogate.losses_and_slopes(np.tensordot(weights, errors, axes=1))

@@ -12,7 +12,7 @@ from dsray.ml.seasons import CYCLE
 from dsray.ml.task import ABSOLUTE, QUANTILE, REACH, ROWS, ZEROS
 from dsray.recipes import Change, Profile, Recipe, recipe
 
-NETWORKS = 2  # whose forecasts are averaged. Each has a window of its own length.
+NETWORKS = 3 if ROWS > 20_000 else 6  # whose forecasts are averaged. Each has a window of its own length.
 BATCH = 256
 WINDOW = min(max(3 * CYCLE, 2 * REACH, 8), 400)
 LEVEL = QUANTILE or 0.5  # the quantile to predict, unless the loss is squared
@@ -32,8 +32,8 @@ def series_network(data: Profile) -> Recipe:
         when=data.series > 0 and data.rows > 2000 and data.reach <= 400,
         forecasts=True,
         gain=14 if data.series > 50 else 4,
-        seconds=0.2 + min(900, 150 + data.rows // 60) * (1 + data.reach / 100) / 250 + data.rows / 2e6,
-        improvements=[Change("more networks", "Average more networks.", {"NETWORKS": 6}, slowdown=3)],
+        seconds=0.2 + min(900, 150 + data.rows // 60) * (1 + data.reach / 100) / 200 + data.rows / 2e6,
+        improvements=[Change("more networks", "Average more networks.", {"NETWORKS": 12}, slowdown=3)],
     )
 
 

@@ -15,11 +15,12 @@ from dsray.recipes import Change, Profile, Recipe, Remedy, recipe
 
 RECURSIVE = False  # forecast one step, and feed it back
 SAMPLES = min(max(20_000, 2 * ROWS), 60_000 if ROWS < 1_000_000 else 300_000)
-LOSS = "quantile" if QUANTILE else "l1" if ABSOLUTE else "tweedie" if ZEROS > 0.3 and not LOGARITHMS else "l2"
+SPARSE_LOSS = "l1" if ABSOLUTE else "l2" if LOGARITHMS else "tweedie"
+LOSS = "quantile" if QUANTILE else SPARSE_LOSS if ZEROS > 0.3 else "huber" if ABSOLUTE else "l2"
 SPACE = {
     "rounds": {"low": 60, "high": 600, "log": True, "default": 160},
-    "num_leaves": {"low": 6, "high": 127, "log": True, "default": 15 if ROWS < 10_000 else 47},
-    "min_leaf": {"low": 10, "high": 500, "log": True, "default": 100 if ROWS < 10_000 else 40},
+    "num_leaves": {"low": 6, "high": 127, "log": True, "default": 15 if ROWS < 20_000 else 40},
+    "min_leaf": {"low": 10, "high": 500, "log": True, "default": 150 if ROWS < 20_000 else 60},
     "colsample": {"low": 0.15, "high": 0.9, "default": 0.4},
     "memory": {"low": 0.15, "high": 5.0, "log": True, "default": 0.7},
 }
@@ -54,14 +55,14 @@ def recursive_trees(data: Profile) -> Recipe:
 
 
 def seconds_for(data: Profile) -> float:
-    return 0.3 + min(max(20_000, 2 * data.rows), 60_000 if data.rows < 1e6 else 300_000) / 25_000 + data.rows / 1.5e6
+    return 0.3 + min(max(20_000, 2 * data.rows), 60_000 if data.rows < 1e6 else 300_000) / 30_000 + data.rows / 1.5e6
 
 
 def improvements(data: Profile) -> list[Change]:
     more = 200_000 if data.rows < 1e6 else 1_000_000
     robust = "Train on Huber loss, so that spikes pull less."
     return [
-        Change("Huber loss", robust, {"LOSS": "huber"}, when=not data.quantile),
+        Change("Huber loss", robust, {"LOSS": "huber"}, when=not data.quantile and data.zeros <= 0.3),
         Change(
             "more samples",
             "Learn from more origins.",

@@ -39,6 +39,7 @@ SECTION = (
         ("Scored by pinball loss at the 0.9 quantile.", "pinball@0.9"),
         ("The metric is the quantile loss for the 75th percentile.", "pinball@0.75"),
         ("Forecasts are scored by MASE with a seasonal period of 12.", "mase@12"),
+        ("As in the M5 competition, forecasts are scored by RMSSE.", "rmsse"),
         ("Scored by Root Mean Square Percentage Error (RMSPE).", "rmspe"),
         ("Scored by the Brier score.", "brier"),
         ("Scored by the Brier score, which is the mean squared error of the probabilities.", "brier"),

@@ -20,6 +20,7 @@ from dsray.tasks.task import Task
 _RUNNERS_UP = 5  # the best nodes outside the running blend get one more chance at the end
 _BRANCHES = 10
 _TRIAL_WEIGHT = 0.15
+_GOOD_FORECASTER = 1.12  # its loss over the leader's
 _NOISE = 0.001  # even a useless node lowers the loss of a blend that is fitted to the same rows
 
 
@@ -52,6 +53,11 @@ class Blender:
         run, done = self._run, sorted(node.folds)
         if not self.blends:
             return False
+        if self._task.spec.series:  # its blend takes the best of each good branch
+            rival = run.tree.best_of(node.branch or 0)
+            is_best = rival is None or rival.status != "complete" or run.tree.loss_ratio(node, rival) < 1
+            if is_best and run.tree.leader and run.tree.loss_ratio(node, run.tree.leader) < _GOOD_FORECASTER:
+                return True
         members = [np.concatenate([self._by_fold[fold] for fold in done]), run.folder.held_predictions(node)]
         mixer = Mixer(self._task, np.concatenate([self._task.folds[fold].held for fold in done]), members)
         return mixer.loss(np.array([1 - _TRIAL_WEIGHT, _TRIAL_WEIGHT])) < mixer.loss(np.array([1.0, 0.0]))
@@ -115,7 +121,8 @@ class Blender:
     def _fit(self, contenders: list[Node]) -> Mixer:
         load, known = self._run.folder.held_predictions, self._held
         self._held = {node.id: known[node.id] if node.id in known else load(node) for node in contenders}
-        mixer = Mixer(self._task, self._task.scored_rows, list(self._held.values()))
+        branches = [node.branch for node in contenders if self._task.spec.series]
+        mixer = Mixer(self._task, self._task.scored_rows, list(self._held.values()), branches)
         self._loss = mixer.loss(fitted := mixer.weights())
         pairs = sorted(zip(fitted, (node.id for node in contenders), strict=True), reverse=True)
         self.weights = {member: float(weight) for weight, member in pairs if weight}

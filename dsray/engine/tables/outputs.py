@@ -17,14 +17,22 @@ from dsray.scoring.scores import fit_rule
 from dsray.tasks.task import Task
 
 QUANTILES = "quantiles.csv"
+_CLEAR_LEAD = 1.05
 
 
 def pick_winner(tree: Tree, task: Task) -> Node | None:
     """Return the best complete node. If time ran out before any was, the partial one that got furthest."""
     partial = (node for node in tree.nodes if node.status == "partial" and node.folds and task.has_test)
-    if task.spec.series:  # a backtest's model forecasts from too early
-        return tree.best
+    if task.spec.series:  # a partial node has only backtests, whose models forecast from too early
+        return _forecaster(tree)
     return tree.best or max(partial, key=lambda node: len(node.folds), default=None)
+
+
+def _forecaster(tree: Tree) -> Node | None:
+    """Return the latest blend, unless one node is clearly better. A narrow lead on a few backtests seldom lasts."""
+    blend = next((node for node in reversed(tree.nodes) if node.step == "blend" and node.score), None)
+    is_close = blend and tree.best and not tree.blend_is_stale and tree.loss_ratio(blend, tree.best) < _CLEAR_LEAD
+    return blend if is_close else tree.best
 
 
 def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> None:
