@@ -76,11 +76,8 @@ def _pinball(match: re.Match[str], text: str) -> str | None:
 
 
 def _scaled_error(match: re.Match[str], text: str) -> str:
-    lag = re.search(
-        r"(?:season\w*(?: period| length| lag)?|period|\blag|\bm(?= ?=| is| of))\W{0,2}(?:=|of|is)?\W{0,2}([1-9]\d{0,3})\b",
-        text,
-        re.I,
-    )
+    names = r"season\w*(?: period| length| lag)?|period|\blag|\bm(?= ?=| is| of)"  # but not the M of `M5`
+    lag = re.search(rf"(?:{names})\W{{0,2}}(?:=|of|is)?\W{{0,2}}([1-9]\d{{0,3}})\b", text, re.I)
     name = "rmsse" if re.search("rms|root", match[0], re.I) else "mase"
     return f"{name}@{lag[1]}" if lag else name
 

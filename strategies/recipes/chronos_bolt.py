@@ -28,7 +28,7 @@ def chronos_bolt(data: Profile) -> Recipe:
         seconds=1
         + data.series * (3 + min(data.length, 2048) / 16) * (1 + data.reach // 64 * 9) / (30_000 if data.gpus else 900),
         once=8 * (data.folds + 1),  # each job loads the libraries
-        most_share=0.6,
+        most_share=1.0,
     )
 
 
