@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 import yaml
 from scripted_model import ScriptedModel, Solver
+from series_support import make_series
 from support import command_here, make_rows, result_of, tree_of, write_task
 from surface import commands_of
 
@@ -115,6 +116,14 @@ def test_getting_started_and_the_pages_that_go_on_from_it(user_folder, capsys):
     assert list(pd.read_csv("predictions.csv").id) == list(range(201, 241)) and len(pd.read_csv("second.csv"))
     assert (user_folder / "agentic_output/answer.md").read_text() == "Those on monthly contracts.\n"
     (user_folder / "agentic_output").rename(user_folder / "first question")
+
+
+def test_the_forecasters_example_and_the_commands_beside_it(user_folder, capsys):
+    rows = make_series(3, 160)[["date", "store", "units"]]
+    rows[:-60].to_csv("sales.csv", index=False)
+    rows[-60:].to_csv("newer_sales.csv", index=False)
+    follow(capsys, "forecasting")
+    assert pd.read_csv("forecast.csv").date.min() == "2022-06-12" and "units_q0.9" in pd.read_csv("runs/bands/submission.csv")
 
 
 def test_a_metric_a_recipe_and_a_strategy_come_from_outside_the_package(user_folder, capsys):
