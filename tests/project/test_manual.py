@@ -123,7 +123,9 @@ def test_the_forecasters_example_and_the_commands_beside_it(user_folder, capsys)
     rows[:-60].to_csv("sales.csv", index=False)
     rows[-60:].to_csv("newer_sales.csv", index=False)
     follow(capsys, "forecasting")
-    assert pd.read_csv("forecast.csv").date.min() == "2022-06-12" and "units_q0.9" in pd.read_csv("runs/bands/submission.csv")
+    assert pd.read_csv("forecast.csv").date.min() == "2022-06-12" and "units_q0.9" in pd.read_csv(
+        "runs/bands/submission.csv"
+    )
 
 
 def test_a_metric_a_recipe_and_a_strategy_come_from_outside_the_package(user_folder, capsys):
