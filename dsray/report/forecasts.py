@@ -8,8 +8,8 @@ import pandas as pd
 from dsray.core.node import Node
 from dsray.core.periods import as_times
 from dsray.core.tree import Tree
-from dsray.engine.tables.outputs import final_predictions
 from dsray.journal.folder import RunFolder
+from dsray.predictor.mixtures import final_predictions
 from dsray.scoring.bands import fit_bands, task_facts
 from dsray.scoring.steps_ahead import scores_by_step
 from dsray.tasks.task import Task

@@ -11,9 +11,10 @@ from dsray.core.errors import DsrayError
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.core.utils.own_files import write_output
-from dsray.engine.tables.outputs import final_predictions, submission_of
+from dsray.engine.tables.outputs import submission_of
 from dsray.engine.tables.solution import solution_source
 from dsray.journal.folder import RunFolder
+from dsray.predictor.mixtures import final_predictions
 from dsray.results.table_files import check_out, write_table
 from dsray.tasks.task import Task, TaskSpec
 

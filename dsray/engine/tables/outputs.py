@@ -4,15 +4,14 @@ import numpy as np
 import pandas as pd
 
 from dsray.core.code.needs import Needs, package_name, read_needs
-from dsray.core.errors import DsrayError
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.engine.tables.solution import solution_source
 from dsray.journal.folder import RunFolder
 from dsray.journal.migrations import solution_of_format_1
 from dsray.predictor.card import ModelCard, write_model
+from dsray.predictor.mixtures import final_predictions, mixture_of
 from dsray.scoring.bands import Bands, fit_bands, task_facts
-from dsray.scoring.blending import Fitted, Mixture
 from dsray.scoring.scores import fit_rule
 from dsray.tasks.task import Task
 
@@ -46,7 +45,7 @@ def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> Non
         submission = submission if task.spec.has_sample else with_bands
     folder.own_files.write(folder.submission.name, _as_csv(submission))
     folder.own_files.write(folder.best_solution.name, solution_source(folder, tree, winner, task.spec.targets))
-    mixture, stored_rule = _mixture(tree, task, winner), None if rule is None else rule.tolist()
+    mixture, stored_rule = mixture_of(tree, task, winner), None if rule is None else rule.tolist()
     members = {model.node for model in mixture.models()}
     needs = [_downloads(folder.read_code(node)) for node in members]
     packages = {name for need in needs for name in need.packages}
@@ -91,23 +90,3 @@ def submission_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> tupl
     held = folder.held_predictions(node)
     final = final_predictions(folder, tree, task, node) if task.has_test else held
     return task.layout.fill(final, rule := fit_rule(task, rows, held)), rule
-
-
-def final_predictions(folder: RunFolder, tree: Tree, task: Task, node: Node) -> np.ndarray:
-    """Return a node's predictions for the test rows."""
-    if task.spec.series and node.status != "complete":
-        raise DsrayError(f"Node {node.id} was stopped before it forecast the test rows. Choose a complete node.")
-    mixture = _mixture(tree, task, node)
-    return mixture.predict(task.spec.pooling, lambda model: folder.predictions(model.node, model.fold, "test"))
-
-
-def _mixture(tree: Tree, task: Task, node: Node) -> Mixture:
-    if node.proposal and (weights := node.proposal.weights):
-        return Mixture(weights=list(weights.values()), parts=[_mixture(tree, task, tree.nodes[n]) for n in weights])
-    refit = Fitted(node=node.id, fold=None)
-    folds: list[Mixture | Fitted] = [Fitted(node=node.id, fold=fold) for fold in sorted(node.folds)]
-    if task.leaves_rows_unused:  # forward in time, only the first fold has trained on nearly all the past
-        return Mixture(weights=[1.0], parts=[refit if node.refitted else folds[0]])
-    average = Mixture(weights=[1 / len(folds)] * len(folds), parts=folds)
-    # The refit has seen more rows, and the average has less noise.
-    return Mixture(weights=[0.5, 0.5], parts=[average, refit]) if node.refitted else average
