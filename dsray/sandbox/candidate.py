@@ -109,7 +109,7 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
         predicted.append(checked(dataset.test))
     if job.keep_model and os.getpid() == own_id:
         last = dataset.test if len(dataset.test) else held
-        is_plain = dataset.media or dataset.series or not (predicted and is_numeric)
+        is_plain = dataset.media or (dataset.series and not dataset.series.known) or not (predicted and is_numeric)
         if not is_plain and uses_earlier_rows(checked, last, predicted[-1]):
             predict = WithHistory(predict, dataset.test, tuple(dataset.train), dataset.time_columns)
         context._lighten()

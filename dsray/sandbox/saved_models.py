@@ -105,6 +105,7 @@ def _serve(connection: Connection, scratch: Path, folder: Path, *others: Path) -
     os.environ["JOBLIB_MULTIPROCESSING"] = "0"
     from dsray.sandbox.embedding import Embedded
     from dsray.sandbox.other_rows import WithHistory
+    from dsray.sandbox.refitting import Forecaster
 
     load = functools.cache(lambda file: pickle.loads((folder / file).read_bytes()))
     while True:
@@ -118,7 +119,8 @@ def _serve(connection: Connection, scratch: Path, folder: Path, *others: Path) -
                         predicted = model.from_history(history, own, Path(own_scratch))
                 else:
                     predicted = model(own, vectors) if isinstance(model, Embedded) else model(own)
-                inner = model.predict if isinstance(model, Embedded) else model
+                inner = model.predict if isinstance(model, Forecaster) and history is None else model
+                inner = inner.predict if isinstance(inner, Embedded) else inner
                 is_new = isinstance(inner, WithHistory) and (inner.places(rows) < 0).any()
                 answer = _VALUES_WITHOUT_HISTORY if is_new else _VALUES
                 answer += kind.check(predicted, len(rows)).tobytes()

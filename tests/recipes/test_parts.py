@@ -17,7 +17,7 @@ from dsray.ml.head import ridge
 from dsray.ml.interactions import CodePairs, GroupMeans, Ratios, rank_by_signal
 from dsray.ml.targets import ClassEncoder, TargetScaler
 
-CONTEXT = SimpleNamespace(groups=None, seed=0)
+CONTEXT = SimpleNamespace(groups=None, series=None, seed=0)
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def test_feature_matrices_have_no_gaps(frame):
 
 def test_inner_splits_keep_groups_together_and_hold_out_the_latest_rows(random, monkeypatch):
     groups = random.integers(0, 30, 400)
-    fold = splits.inner_folds(400, SimpleNamespace(groups=groups, seed=0))
+    fold = splits.inner_folds(400, SimpleNamespace(groups=groups, series=None, seed=0))
     assert pd.Series(fold).groupby(groups).nunique().max() == 1 and len(set(fold)) == 5
     monkeypatch.setattr(splits, "FORWARD_IN_TIME", True)
     assert list(np.flatnonzero(splits.validation_mask(np.zeros(100), CONTEXT))) == list(range(92, 100))

@@ -4,7 +4,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import candidate, make_rows, solve, tree_of, write_recipes, write_task
+from support import candidate, dsray_command, make_rows, tree_of, write_recipes, write_task
 
 import dsray
 from dsray.sandbox.downloads.packages import install
@@ -39,8 +39,12 @@ def test_an_allowed_package_serves_the_run_and_its_model_and_no_other_is_install
         allowed=candidate(uses, "PACKAGES = ['Made-Up-Line']"),
         other=candidate("pass", "PACKAGES = ['made_up_slope']"),
     )
-    options = {"recipes": recipes, "allow_packages": "made_up_line==1.0", "folds": 2, "max_nodes": 2, "race": False}
-    solve(write_task(tmp_path / "task"), tmp_path / "run", **options)
+    options = {"recipes": ",".join(recipes), "allow_packages": "made_up_line==1.0", "race": False, "mlflow": False}
+    flags = [word for name, value in options.items() for word in ("--set", f"{name}={value}")]
+    # A Ray of its own, whose workers get these settings of pip.
+    dsray_command(
+        "run", write_task(tmp_path / "task"), "--out", tmp_path / "run", "--max-nodes", 2, "--folds", 2, *flags
+    )
     nodes = {Path(node.request.idea.name).stem: node for node in tree_of(tmp_path / "run").nodes}
     assert nodes["allowed"].score and "allow_packages lacks" in nodes["other"].failure.message
     (site,) = tmp_path.glob("cache/dsray/packages/*/site")

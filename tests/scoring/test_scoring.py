@@ -173,7 +173,7 @@ def test_a_metric_in_a_file_and_its_mistakes(tmp_path):
 
 def test_direction_is_a_fact_of_the_metric():
     minimised = {name for name, metric in METRICS.items() if metric.direction == "minimize"}
-    errors = {"rmse", "rmsle", "rmspe", "mae", "mape", "smape", "wape", "mase", "median_ae"}
+    errors = {"rmse", "rmsle", "rmspe", "mae", "mape", "smape", "wape", "mase", "rmsse", "median_ae"}
     assert minimised == {"logloss", "brier", "kl", "edit_distance", *errors}
     assert all(find_metric(name) is metric for name, metric in METRICS.items())
     assert [find_metric(name).name for name in ("mean_auc", "MCRMSLE", "R²")] == ["auc", "rmsle", "r2"]

@@ -107,8 +107,8 @@ def test_the_positive_class(tmp_path, labels, description, options, positive):
 
 
 def test_later_test_rows_give_forward_folds(tmp_path):
-    rows = make_rows().assign(day=pd.date_range("2020-01-01", periods=240))
-    task, summary = infer(write_task(tmp_path, rows))
+    rows = make_rows().assign(day=pd.date_range("2020-01-01", periods=80).repeat(3))
+    task, summary = infer(write_task(tmp_path, rows, test_rows=39))
     day = task.dataset.train.day
     assert facts(summary)["validation"] == "5 folds, forward in day"
     assert all(day[fold.train].max() < day[fold.held].min() for fold in task.folds)

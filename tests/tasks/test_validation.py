@@ -60,7 +60,7 @@ class Leaky(model_selection.KFold):
         ({"time_column": "colour"}, "needs dates or numbers"),
         ({"fold_column": "place"}, "too many for folds"),
         ({"fold_column": "count", "folds": 3}, "both say how"),
-        ({"group_column": "count", "time_column": "place"}, "both say how"),
+        ({"fold_column": "count", "time_column": "place"}, "both say how"),
         ({"group_column": "y"}, "both the target"),
         ({"splitter": model_selection.GroupKFold(3)}, "--group-column"),
         ({"splitter": model_selection.LeaveOneOut()}, "over 100 folds"),
