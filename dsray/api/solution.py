@@ -23,11 +23,13 @@ from dsray.data.media.store import place_media, rename_media, stored_media
 from dsray.engine.tables.jobs import fit_job, rows_of
 from dsray.journal.folder import RunFolder
 from dsray.predictor.card import LOOKUPS, find_model, read_card
-from dsray.predictor.rows import find_files, lay_out, prepare, read_lookups, read_new_rows
+from dsray.predictor.rows import find_files, lay_out, prepare, read_new_rows
+from dsray.predictor.sides import bring_up_to_date, read_lookups
 from dsray.problems.dataset import with_paths
 from dsray.results.table_files import check_out, write_table
 from dsray.sandbox.context import Context
 from dsray.sandbox.embedding import embedding_fit
+from dsray.sandbox.side_rows import SIDE_ROWS
 from dsray.tasks.task import Task
 from dsray.workers.shares import local_gpus
 
@@ -58,7 +60,8 @@ def _train_and_predict(file: Path, fit: Callable[..., Any], run: RunFolder, rows
     table, features, files = None, task.dataset.test, dict[str, MediaFile]()
     if rows:
         table, index = read_new_rows(rows, task.spec, TaskOptions())
-        features = prepare(table, task.spec, read_lookups(run.task / LOOKUPS, task.spec), {}, TaskOptions(), findings)
+        sides = bring_up_to_date(task.spec, read_lookups(run.task / LOOKUPS, task.spec), {}, TaskOptions(), findings)
+        features = prepare(table, task.spec, sides, TaskOptions(), findings)
         features, found = find_files(table, features, task.spec, index, findings)
         (features,), files = rename_media([features], task.spec.media, found)
     for message in findings.warnings:
@@ -80,7 +83,8 @@ def _train_and_predict(file: Path, fit: Callable[..., Any], run: RunFolder, rows
         features = with_paths(features, data.media, new if table else known)
         gpu = needs.gpu and local_gpus() > 0
         context = Context._of(job, data, os.cpu_count() or 1, Path(scratch), run.task / "side", None, gpu)
-        predict = fit(data.train.copy(), job.labels.copy(), context)
+        SIDE_ROWS.open(data.dated, {join.name: run.task / LOOKUPS / f"{join.name}.arrow" for join in data.dated})
+        predict = SIDE_ROWS.around(SIDE_ROWS.around(fit)(data.train.copy(), job.labels.copy(), context))
         order = time_order(features, data.time_columns)
         predicted = predict(features.take(order).reset_index(drop=True))
         predicted = task.spec.kind.check(predicted, len(features))[np.argsort(order)]

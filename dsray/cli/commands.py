@@ -146,7 +146,7 @@ def predict(
     side: Annotated[list[Path] | None, flag("A side table with new rows. Repeat it for more.", "FILE")] = None,
     history: Annotated[Path | None, flag("Newer history, for a forecaster to start from.", "FILE")] = None,
     retrain: Annotated[bool, typer.Option("--retrain", help="Train again if the saved models can't be used.")] = False,
-    set: Annotated[list[str] | None, flag("decimal, day_first, encoding, sheet or media.", "KEY=VALUE")] = None,
+    set: Annotated[list[str] | None, flag("decimal, day_first, encoding, sheet, media or as_of.", "KEY=VALUE")] = None,
 ) -> None:
     """Predict new rows with a run's winner."""
     from dsray.api import models

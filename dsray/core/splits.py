@@ -48,6 +48,11 @@ class Splitter:
         return np.asarray(_dealt(labels[firsts], parts, random)[original])
 
 
+def are_first(rows: np.ndarray) -> bool:
+    """Return whether these are a table's first rows in order, as they are forward in time, and so need no copy."""
+    return bool(len(rows) and rows[-1] == len(rows) - 1 and (rows[1:] > rows[:-1]).all())
+
+
 def _strata(labels: np.ndarray) -> np.ndarray:
     """Return what to stratify by: the first of several values, or a row's rarest label. Texts are all alike."""
     if labels.dtype == object:

@@ -15,6 +15,7 @@ from dsray.data.formats import TABLE_NAME
 from dsray.data.limits import check_unpacked
 
 _DESCRIPTIONS = ("description.md", "description.txt", "overview.md", "readme.md", "readme.txt")
+_NOT_DATA = re.compile(r"description(?!s$)|^readme$")  # `product_descriptions` is data
 _NEVER_A_SIDE = re.compile(r"label|answer|solution|submission|prediction|dictionary|\.txt", re.IGNORECASE)
 # For each role, patterns of file names from the surest to the loosest.
 _ROLES = {
@@ -100,7 +101,7 @@ def is_visible(name: str) -> bool:
 
 def _tables(folder: Path) -> list[Path]:
     files = (path for path in folder.iterdir() if TABLE_NAME.search(path.name) and is_visible(path.name))
-    return sorted(path for path in files if path.is_file() and "description" not in stem_of(path) != "readme")
+    return sorted(path for path in files if path.is_file() and not _NOT_DATA.search(stem_of(path)))
 
 
 def stem_of(path: Path) -> str:

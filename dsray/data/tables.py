@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from dsray.core.errors import DsrayError, some_of
@@ -52,6 +53,17 @@ class Table:
 
     def text(self, column: str) -> pd.Series:
         return _as_text(self.frame[column])
+
+    def categories(self, column: str) -> pd.Series:
+        """Return `text` as a category, which is much quicker for a long column. An empty cell is missing."""
+        if types.is_object_dtype(cells := self.frame[column]):
+            cells = self.text(column)
+        codes, distinct = pd.factorize(cells)
+        if types.is_integer_dtype(distinct):
+            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(pa.array(distinct).cast(pa.string()), "str")))
+        text = _as_text(pd.Series(distinct))
+        merged, spellings = pd.factorize(text.where(text != ""))
+        return pd.Series(pd.Categorical.from_codes(np.append(merged, -1)[codes], spellings))
 
     def row_number(self, rows: Any) -> Any:
         """Return the number that a row, or each of an array of rows, has in the file. The first is 1."""

@@ -26,12 +26,31 @@ def code_pairs(data: Profile, count: int, slowdown: float = 1, **more: bool) -> 
     return Change("pairs of codes", plan, {"PAIRS": count, **more}, slowdown=slowdown, when=has_pairs)
 
 
+def wider_features(data: Profile) -> list[Change]:
+    """Return a change for the first further set of side tables' features, and one for all of them."""
+    plans = {
+        "windows": "Add more windows of the side tables, with their trends, spreads and extremes.",
+        "categories": "Add each common category's share of the side rows, and its recent count.",
+    }
+    sets = list(data.feature_sets)
+    return [
+        Change(
+            "side features by " + " and ".join(sets[: count + 1]),
+            " ".join(plans[name] for name in sets[: count + 1]),
+            {"WIDER": list(sets[: count + 1])},
+            slowdown=1 + sum(data.feature_sets[name] for name in sets[: count + 1]) / (data.columns + 20),
+        )
+        for count in range(len(sets))
+    ]
+
+
 def dense_changes(data: Profile) -> list[Change]:
     """Return the improvements of a recipe that uses `make_dense_features`."""
     ids = "Also treat whole numbers that repeat as categories."
     ranks = "Scale numbers by their ranks, so that long tails don't swamp the rest."
     whiten = "Decorrelate the numbers, because columns that move together hide their differences."
     return [
+        *wider_features(data),
         Change("whole numbers as codes", ids, {"IDS": True}, slowdown=1.2, when=data.id_like > 0),
         log_target(data),
         Change("rank scaling", ranks, {"SCALING": "ranks"}, when=data.numbers > 1),
@@ -55,6 +74,7 @@ def table_remedies() -> list[Remedy]:
 def depth_changes(data: Profile) -> list[Change]:
     """Return the improvements of boosted trees that grow level by level."""
     return [
+        *wider_features(data),
         whole_numbers(data, slowdown=1.6),
         ratios(data),
         Change("shallow trees", "Use few levels, in case the signal is nearly additive.", params={"depth": 3}),

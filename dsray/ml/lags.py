@@ -20,7 +20,9 @@ class Lags:
     def __init__(self, values: Array, start: Array) -> None:
         self.values, self.start = np.pad(values, ((0, 0), (PADDING, 0)), "edge"), start
         self.totals = self.values.cumsum(axis=1)
-        self.changes = np.abs(np.diff(self.values, prepend=self.values[:, :1])).cumsum(axis=1)
+        self.changes = np.zeros_like(self.values)  # in place, since a large panel leaves no room for copies
+        np.subtract(self.values[:, 1:], self.values[:, :-1], out=self.changes[:, 1:])
+        np.abs(self.changes, out=self.changes).cumsum(axis=1, out=self.changes)
 
     def transform(self, owners: Array, origins: Array, leads: Array) -> tuple[list[Array], Array, Array]:
         """Return the features, and the level and the scale that they and the target are measured by."""

@@ -27,14 +27,13 @@ class Panel:
     def __init__(self, X: pd.DataFrame, y: Array, context: Context) -> None:
         series = context.series
         assert series is not None
-        steps = series.steps(X)
-        self.owners, names = pd.factorize(series.ids(X))  # each row's series
-        self.names, count = pd.Index(names), len(names)
-        self.last = pd.Series(steps).groupby(self.owners).max().to_numpy()
-        back = self.last[self.owners] - steps
+        owners, names = pd.factorize(series.ids(X))
+        self.names, self.owners = pd.Index(names), owners.astype(np.int32)  # each row's series
+        del owners  # a long history leaves little room for copies
+        self.last, back = steps_back(series.steps(X), self.owners)
         width = int(min(back.max() + 1, LONGEST))
         self.columns = width - 1 - back  # each row's, negative if it is too old to be kept
-        self.values = self.spread(np.log1p(y.clip(0)) if LOGARITHMS else y, (count, width))
+        self.values = self.spread(np.log1p(y.clip(0)) if LOGARITHMS else y, (len(names), width))
         self.start = np.isfinite(self.values).argmax(axis=1)
         self.filled = fill_gaps(self.values, self.start)
         self.latest = X[back == 0].set_axis(self.owners[back == 0]).groupby(level=0).tail(1).sort_index()
@@ -42,14 +41,23 @@ class Panel:
     def spread(self, column: Array, shape: tuple[int, ...]) -> Array:
         """Lay out a number for each training row in the panel's shape. Rows with the same step are averaged."""
         kept = (self.columns >= 0) & np.isfinite(column)
-        cells, size = self.owners[kept] * shape[1] + self.columns[kept], shape[0] * shape[1]
-        counts = np.bincount(cells, minlength=size)
-        totals = np.bincount(cells, column[kept], size).astype(float)
-        return np.divide(totals, counts, out=np.full(size, np.nan), where=counts > 0).reshape(shape)
+        cells, size = (self.owners * np.int64(shape[1]) + self.columns)[kept], shape[0] * shape[1]
+        totals = np.bincount(cells, column[kept], size).astype(float, copy=False)
+        with np.errstate(invalid="ignore"):
+            return np.divide(totals, np.bincount(cells, minlength=size), out=totals).reshape(shape)
+
+
+def steps_back(steps: Array, owners: Array) -> tuple[Array, Array]:
+    """Return each series' last step, and how far each row lies before that."""
+    last = np.full(owners.max() + 1, steps.min())
+    np.maximum.at(last, owners, steps)
+    return last, (last[owners] - steps).astype(np.int32)
 
 
 def fill_gaps(values: Array, start: Array) -> Array:
     """Fill each gap from a season before, or else from the step before."""
+    if not np.isnan(values).any():
+        return values
     filled, width = values.copy(), values.shape[1]
     for step in np.flatnonzero((np.isnan(values) & (np.arange(width) > start[:, None])).any(axis=0)):
         gaps = np.flatnonzero(np.isnan(filled[:, step]) & (step > start))

@@ -7,9 +7,22 @@ import pandas as pd
 
 from dsray.ml import Array, Context, Predict, Train
 from dsray.ml.targets import ClassEncoder, TargetScaler
-from dsray.ml.task import CLASSIFIES, COLUMNS, IMAGES, KEYS, METRIC, POSITIVE_TARGET, ROWS, SOUNDS, TARGETS, TEST_ROWS
+from dsray.ml.task import (
+    CLASSIFIES,
+    COLUMNS,
+    FEATURE_SETS,
+    IMAGES,
+    KEYS,
+    METRIC,
+    POSITIVE_TARGET,
+    ROWS,
+    SOUNDS,
+    TARGETS,
+    TEST_ROWS,
+)
 
 NOT_FEATURES = KEYS + IMAGES + SOUNDS  # these columns only name files, or rows of side tables
+WIDER: list[str] = []  # the sets of side tables' features to use beside the quick one
 MOST_ROWS = 0  # to train on, which bounds the memory
 ROW_SHARE = 1.0  # of the rows, to train on
 PLAIN = False  # turn every column into bounded numbers
@@ -28,6 +41,9 @@ def fit_table(train: Train, X: pd.DataFrame, y: Array, context: Context) -> Pred
         X, y, context = skip_rows(X, y, context, min(int(len(y) * (1 - ROW_SHARE)), len(y) - 20))
     if NOT_FEATURES:
         X = X.drop(columns=list(NOT_FEATURES), errors="ignore")
+    if FEATURE_SETS:
+        unused = [name for group, names in context.feature_sets.items() if group not in WIDER for name in names]
+        X = X.drop(columns=unused, errors="ignore")
     if PLAIN:
         X = as_bounded_numbers(X)
     if CLASSIFIES:
@@ -46,6 +62,8 @@ def fit_table(train: Train, X: pd.DataFrame, y: Array, context: Context) -> Pred
     def predict(rows: pd.DataFrame) -> Array:
         if NOT_FEATURES:
             rows = rows.drop(columns=list(NOT_FEATURES), errors="ignore")
+        if FEATURE_SETS:
+            rows = rows.drop(columns=unused, errors="ignore")
         if PLAIN:
             rows = as_bounded_numbers(rows)
         if PREDICT_ROWS:

@@ -23,6 +23,7 @@ TEXTS = 1
 GPUS = 0
 FOLDS = 5
 SECONDS: float | None = None
+FEATURE_SETS: dict[str, int] = {"windows": 1}
 KEYS: tuple[str, ...] = ()
 IMAGES: tuple[str, ...] = ()
 SOUNDS: tuple[str, ...] = ()

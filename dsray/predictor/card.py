@@ -32,6 +32,8 @@ class ModelCard(Record):
     threads: int
     pretrained: list[str] = Field(default_factory=list)  # the weights that its members may load by name
     packages: Requirements = ()  # that its members declare
+    side_file_readers: list[int] = Field(default_factory=list)  # nodes that are fitted again to fresh side rows
+    reads_side_rows: bool = False
     versions: dict[int, dict[str, str]] = Field(default_factory=dict)  # by node
 
     @property

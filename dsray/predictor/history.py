@@ -46,6 +46,13 @@ def read_forecast_rows(
     return future or _rows_after(newer, features, spec), spec, joined
 
 
+def training_rows(task: Task, fold: int | None) -> History:
+    """Return the rows that a fold's model was fitted to, or a refit."""
+    rows, data = np.arange(len(task.labels)) if fold is None else task.folds[fold].train, task.dataset
+    X = data.train.take(rows).reset_index(drop=True)
+    return History(X, task.labels[rows], task.past_of(rows), data.splitter.take(rows), task.weights_of(rows))
+
+
 def _split_history(table: Table, spec: TaskSpec, options: TaskOptions) -> tuple[Table | None, Table | None]:
     """Return a table's rows that have a value of the target, and any later ones, which are to be forecast."""
     series, target = _series(spec), spec.targets[0]

@@ -1,10 +1,12 @@
 """A saved winner, loaded."""
 
+import contextlib
+import functools
 import os
 import tempfile
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
@@ -21,22 +23,24 @@ from dsray.data.tables import Table
 from dsray.data.totals import without_totals
 from dsray.journal.folder import RunFolder
 from dsray.predictor.card import LOOKUPS, MEMBERS, ModelCard, find_model, member_file, read_card
-from dsray.predictor.history import read_forecast_rows
+from dsray.predictor.history import read_forecast_rows, training_rows
 from dsray.predictor.members import whole_sets
-from dsray.predictor.rows import find_files, lay_out, prepare, read_lookups, read_new_rows
+from dsray.predictor.rows import find_files, lay_out, prepare, read_new_rows
+from dsray.predictor.sides import Current, bring_up_to_date, nested_sides, read_lookups, write_for_candidates
 from dsray.predictor.training import Training
 from dsray.predictor.versions import mismatches
 from dsray.problems import InvalidPredictions
 from dsray.problems.dataset import with_paths
 from dsray.sandbox.confinement.landlock import landlock_works
 from dsray.sandbox.refitting import History
-from dsray.sandbox.saved_models import SavedModels
+from dsray.sandbox.saved_models import SavedModels, Sides
 from dsray.scoring.bands import SeriesFacts, series_facts
 from dsray.tasks.series.ends import SERIES_ENDS, series_ends
-from dsray.tasks.task import TaskSpec
+from dsray.tasks.task import Task, TaskSpec
 
 Rows: TypeAlias = Source | Mapping[str, Any] | pd.Series | Sequence[Mapping[str, Any]]
-_READING_OPTIONS = ("decimal", "day_first", "encoding", "sheet", "media")
+_Predict: TypeAlias = Callable[[pd.DataFrame], np.ndarray]
+_READING_OPTIONS = ("decimal", "day_first", "encoding", "sheet", "media", "as_of")
 _MEDIA_ROWS = 2000  # at a time, which bounds the disk that their files' copies take
 
 
@@ -73,8 +77,8 @@ class Predictor:
         A forecaster takes rows that have the target as newer history, as it does `history`. It is fitted to that, and
         forecasts the other rows, or else its horizon.
 
-        `side_tables` bring rows that the run didn't have. `options` say how to read: `decimal`, `day_first`,
-        `encoding`, `sheet` and `media`.
+        `side_tables` bring rows that the run didn't have, and so does a column of lists that is named after one.
+        `options` say how to read: `decimal`, `day_first`, `encoding`, `sheet`, `media` and `as_of`.
         """
         if unknown := [name for name in options if name not in _READING_OPTIONS]:
             raise DsrayError(f"Predicting has no option {unknown[0]!r}. Choose from {', '.join(_READING_OPTIONS)}.")
@@ -82,10 +86,11 @@ class Predictor:
         table, index = read_new_rows(rows := _as_source(rows), card.task, reading)
         if not isinstance(side_tables, Mapping):
             side_tables = {side_name(Path(file)): file for file in side_tables}
-        sides = {name: without_totals(read_rows(source, reading), reading) for name, source in side_tables.items()}
+        fresh = {name: without_totals(read_rows(source, reading), reading) for name, source in side_tables.items()}
+        sides = bring_up_to_date(card.task, self._lookups, nested_sides(table, card.task) | fresh, reading, findings)
 
         def features_of(table: Table, spec: TaskSpec) -> pd.DataFrame:
-            return prepare(table, spec, self._lookups, sides, reading, findings)
+            return prepare(table, spec, sides, reading, findings)
 
         spec, newer, given = card.task, None, table
         if spec.series:
@@ -96,7 +101,9 @@ class Predictor:
         facts = self._series_facts(features, newer, findings)
         for message in dict.fromkeys(findings.warnings):
             warnings.warn(message, stacklevel=2)
-        predicted = self._predict_all(features, files, newer)
+        is_changed = bool(reading.as_of) or any(side.fresh is not None for side in sides)
+        with self._turn, self._given_to_members(features, newer, sides, is_changed) as predict:
+            predicted = self._predict_all(predict, features, files)
         answer = lay_out(table, spec, predicted, None if card.rule is None else np.array(card.rule), probabilities)
         if card.bands:
             answer = answer.join(card.bands.table(spec.targets[0], predicted, facts))
@@ -143,32 +150,53 @@ class Predictor:
             )
         return series_facts(series, ends, rows)
 
-    def _predict_all(self, features: pd.DataFrame, files: Mapping[str, MediaFile], newer: History | None) -> np.ndarray:
-        with self._turn:
-            if not self._models.close.alive:
-                self._models = self._start()
-            if series := self._card.task.series:  # a forecaster is promised its rows in order of time
-                order = np.argsort(series.steps(features), kind="stable")
-                return self._predict(features.take(order).reset_index(drop=True), newer)[np.argsort(order)]
-            if not self._card.task.media:
-                return self._predict(features)
-            starts = range(0, len(features), _MEDIA_ROWS)
-            return np.concatenate(
-                [self._predict_media(features[start : start + _MEDIA_ROWS], files) for start in starts]
+    @contextlib.contextmanager
+    def _given_to_members(
+        self, features: pd.DataFrame, newer: History | None, sides: list[Current], is_changed: bool
+    ) -> Iterator[_Predict]:
+        """Give the members what they read beside the rows: a history to be fitted to, and side tables."""
+        card, models = self._card, list(self._card.mixture.models())
+        if not self._models.close.alive:
+            self._models = self._start()
+        histories = {member_file(model): newer for model in models} if newer else {}
+        rows = pd.concat([newer.X, features], ignore_index=True) if newer and sides else features
+        readers = [model for model in models if model.node in card.side_file_readers and (is_changed or newer)]
+        if readers and not self._stored_task.exists():
+            raise DsrayError(
+                "The model's code reads side files as it trains, so fresh side rows need the training data. "
+                "Use a copy of the model folder that has training/."
             )
+        if readers and not newer:
+            task = Task.load(self._stored_task)
+            histories = {member_file(model): training_rows(task, model.fold) for model in readers}
+            rows = pd.concat([task.dataset.train, features], ignore_index=True)
+        with tempfile.TemporaryDirectory(dir=self._models.media, ignore_cleanup_errors=True) as folder:
+            if readers or card.reads_side_rows:
+                write_for_candidates(Path(folder), sides, rows, self._stored_task / "side" if readers else None)
+            given = Sides(Path(folder), [join for join in card.task.joins if join.events])
+            yield functools.partial(self._predict, histories=histories, sides=given)
 
-    def _predict_media(self, features: pd.DataFrame, files: Mapping[str, MediaFile]) -> np.ndarray:
+    def _predict_all(self, predict: _Predict, features: pd.DataFrame, files: Mapping[str, MediaFile]) -> np.ndarray:
+        if series := self._card.task.series:  # a forecaster is promised its rows in order of time
+            order = np.argsort(series.steps(features), kind="stable")
+            return predict(features.take(order).reset_index(drop=True))[np.argsort(order)]
+        if not self._card.task.media:
+            return predict(features)
+        parts = (features[start : start + _MEDIA_ROWS] for start in range(0, len(features), _MEDIA_ROWS))
+        return np.concatenate([self._predict_media(predict, part, files) for part in parts])
+
+    def _predict_media(self, predict: _Predict, features: pd.DataFrame, files: Mapping[str, MediaFile]) -> np.ndarray:
         """Predict from copies of the files, so that the model's process can read nothing else of the user's."""
         kinds, folder = self._card.task.media, self._models.media
         (rows,), renamed = rename_media([features.reset_index(drop=True)], kinds, files)
         with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as copies:
             place_media(renamed, Path(copies))
-            return self._predict(with_paths(rows, kinds, Path(copies)))
+            return predict(with_paths(rows, kinds, Path(copies)))
 
-    def _predict(self, features: pd.DataFrame, newer: History | None = None) -> np.ndarray:
+    def _predict(self, features: pd.DataFrame, histories: Mapping[str, History], sides: Sides) -> np.ndarray:
         spec, models = self._card.task, list(self._card.mixture.models())
         size = len(features) * spec.kind.most_bytes_per_row()
-        replies = self._models.predict(map(member_file, models), features, spec.kind, size, newer)
+        replies = self._models.predict(map(member_file, models), features, spec.kind, size, histories, sides)
         answers = dict(zip(models, replies.predictions, strict=True))
         if replies.may_lack_history:
             order = f", in any order: {some_of(spec.time_columns)} sorts them" if spec.time_columns else ", in order"

@@ -1,30 +1,27 @@
 """Reads new rows as the training rows were read, and lays their predictions out as the submission is."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from dsray.core.errors import DsrayError, did_you_mean, some_of
+from dsray.core.errors import DsrayError, some_of
 from dsray.core.options import TaskOptions
 from dsray.data.features import input_names, read_features, reader_for
 from dsray.data.findings import Findings
-from dsray.data.joins import Join
 from dsray.data.media.files import MEDIA_NAME, MediaFile, is_archive
 from dsray.data.media.index import MediaIndex, part_of
 from dsray.data.media.layouts import rows_of_files
+from dsray.data.sides.events import own_ages
 from dsray.data.sources import Source, read_rows
 from dsray.data.tables import Table
+from dsray.predictor.sides import Current, require_columns
 from dsray.problems.form import Form
 from dsray.tasks.media_columns import MediaReader
 from dsray.tasks.series.future import FUTURE
 from dsray.tasks.task import TaskSpec
-
-
-def read_lookups(folder: Path, spec: TaskSpec) -> dict[str, pd.DataFrame]:
-    return {join.name: pd.read_feather(folder / f"{join.name}.arrow") for join in spec.joins}
 
 
 def read_new_rows(source: Source, spec: TaskSpec, options: TaskOptions) -> tuple[Table, MediaIndex]:
@@ -55,47 +52,21 @@ def find_files(
 
 
 def prepare(
-    table: Table,
-    spec: TaskSpec,
-    lookups: Mapping[str, pd.DataFrame],
-    sides: Mapping[str, Table],
-    options: TaskOptions,
-    findings: Findings,
+    table: Table, spec: TaskSpec, sides: Sequence[Current], options: TaskOptions, findings: Findings
 ) -> pd.DataFrame:
-    """Build the features of new rows. Where a new side table has a key, its rows replace the stored ones."""
-    _require(table, input_names(spec.columns))
-    if unknown := [name for name in sides if name not in lookups]:
-        hint = did_you_mean(unknown[0], lookups) if lookups else "It was trained without any."
-        raise DsrayError(f"The model has no side table {unknown[0]!r}. {hint}")
+    """Build the features of new rows."""
+    require_columns(table, input_names(spec.columns))
     reader = reader_for(table, spec.columns, options)
     parts = [own := read_features(reader, spec.columns, findings)]
     categories = (column.name for column in spec.columns if column.kind == "category" and not column.notes_of)
     in_table = table.match(own)
     if new := [name for name in categories if (own[name].isna() & (table.text(in_table[name]) != "")).any()]:
         findings.warn(f"Some values of {some_of(new)} were never seen in training. They count as missing.")
-    for join in spec.joins:
-        lookup = lookups[join.name]
-        if join.name in sides:
-            lookup = pd.concat([_fresh_lookup(join, sides[join.name], options, findings), lookup])
-            lookup = lookup[~lookup.index.duplicated()]
-        parts.append(join.features(lookup, keys := join.own_keys(reader)))
-        if (unmatched := np.count_nonzero(lookup.index.get_indexer(keys) < 0)) > len(keys) / 2:
-            findings.warn(
-                f"{unmatched:,} of the rows have no match in the side table {join.name}. Give it with --side."
-            )
-    return pd.concat(parts, axis=1)
-
-
-def _require(table: Table, names: list[str]) -> None:
-    present = table.match(names)
-    if absent := [name for name in names if name not in present]:
-        raise DsrayError(f"{table.name} lacks {some_of(absent)}, which the model needs. A column may be left empty.")
-
-
-def _fresh_lookup(join: Join, table: Table, options: TaskOptions, findings: Findings) -> pd.DataFrame:
-    _require(table, [*(key.side for key in join.keys), *input_names(join.columns)])
-    reader = reader_for(table, join.columns, options)
-    return join.lookup(join.side_keys(reader), read_features(reader, join.columns, findings))
+    for side in sides:
+        rows = side.join.own_cells(reader).join(own[list(side.join.events.as_of if side.join.events else ())])
+        parts.append(side.features(rows, table, any(one.is_given for one in sides), findings))
+    as_of = next((join.events.as_of for join in spec.joins if join.events and join.events.as_of), ())
+    return pd.concat([*parts, own_ages(own, as_of, spec.aged)], axis=1)
 
 
 def lay_out(

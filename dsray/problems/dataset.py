@@ -3,12 +3,16 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from dsray.core.series import SeriesSpec
 from dsray.core.splits import Splitter
 from dsray.problems.base import ProblemKind
+
+if TYPE_CHECKING:
+    from dsray.data.sides.joins import Join
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,14 @@ class Dataset:
     media: tuple[str, ...] = ()  # the columns whose cells name files
     time_columns: tuple[str, ...] = ()
     series: SeriesSpec | None = None
+    dated: tuple["Join", ...] = ()  # the side tables that each row sees up to its own time
+
+    @property
+    def feature_sets(self) -> dict[str, tuple[str, ...]]:
+        """The columns of each set of side tables' features that goes beyond the quick one."""
+        features = [feature for join in self.dated for feature in join.dated.features if feature.part_of != "quick"]
+        sets = sorted({feature.part_of for feature in features}, reverse=True)
+        return {name: tuple(feature.name for feature in features if feature.part_of == name) for name in sets}
 
 
 def with_paths(rows: pd.DataFrame, media: Iterable[str], folder: Path) -> pd.DataFrame:

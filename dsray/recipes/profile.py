@@ -1,7 +1,7 @@
 """The facts about a task that recipes see as `data`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,7 @@ class Profile:
     seconds: float | None  # the run's time limit
     text_length: int  # characters in a row's texts together, which few rows exceed
     target_length: int  # likewise, for a target that is a text
+    feature_sets: dict[str, int] = field(default_factory=dict)  # how many further side tables' features each has
     series: int = 0  # how many there are to forecast. The rest are 0 for any other task.
     length: int = 0  # steps, of a typical series' history
     season: int = 0
@@ -126,7 +127,8 @@ def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profi
         weighted=task.weights is not None,
         gpus=gpus,
         flat=is_constant(train),
-        keys=tuple(column.name for column in task.spec.columns if column.kind == "key"),
+        keys=task.spec.keys,
+        feature_sets={name: len(columns) for name, columns in task.dataset.feature_sets.items()},
         images=tuple(name for name in media if media[name] == "image"),
         sounds=tuple(name for name in media if media[name] == "audio"),
         sources=tuple(train if writes else wordy),

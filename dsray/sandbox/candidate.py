@@ -19,6 +19,7 @@ import pandas as pd
 
 from dsray.core.code.neighbours import provided_modules
 from dsray.core.jobs import FitJob, Job, ScriptJob
+from dsray.core.splits import are_first
 from dsray.core.utils.strings import first_line, last_line
 from dsray.problems import InvalidPredictions
 from dsray.problems.dataset import Dataset, with_paths
@@ -28,8 +29,9 @@ from dsray.sandbox.embedding import Embedded, embedding_fit, vectors_of, with_ve
 from dsray.sandbox.job_files import JobSetup
 from dsray.sandbox.other_rows import TOLERANCE, WithHistory, uses_earlier_rows, without_later_rows
 from dsray.sandbox.portable import save_for_cpu
-from dsray.sandbox.refitting import Forecaster
+from dsray.sandbox.refitting import Refittable
 from dsray.sandbox.script import ScriptFailed, run_script
+from dsray.sandbox.side_rows import SIDE_ROWS
 
 _LONGEST_ERROR = 6000
 # As torch, its CUDA libraries, XGBoost and CatBoost word it
@@ -74,7 +76,7 @@ def _begin(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> tuple[
 def _embed(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> bytes:
     module, context = _begin(job, setup, dataset, scratch)
     rows = pd.concat([dataset.train, dataset.test], ignore_index=True) if len(dataset.test) else dataset.train
-    embed = functools.partial(vectors_of, module.embed, context=context)
+    embed = functools.partial(vectors_of, SIDE_ROWS.around(module.embed), context=context)
     times = dataset.splitter.times
     vectors = embed(rows) if times is None else without_later_rows(embed, rows, times, "embed", 10 * TOLERANCE)
     np.save(content := io.BytesIO(), vectors, allow_pickle=False)
@@ -84,7 +86,7 @@ def _embed(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> bytes:
 def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, model: IO[bytes]) -> np.ndarray:
     own_id = os.getpid()
     vectors = np.load(setup.embeddings, mmap_mode="r", allow_pickle=False) if setup.embeddings else None
-    train, held = (dataset.train.take(rows).reset_index(drop=True) for rows in (job.train_rows, job.held_rows))
+    train, held = (_rows_at(dataset.train, rows) for rows in (job.train_rows, job.held_rows))
     if vectors is not None:
         train, held = with_vectors(train, vectors[job.train_rows]), with_vectors(held, vectors[job.held_rows])
         dataset = replace(dataset, test=with_vectors(dataset.test, vectors[len(dataset.train) :]))
@@ -92,13 +94,13 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
     module, context = _begin(job, setup, dataset, scratch)
     if not callable(fit := getattr(module, "fit", None)):
         raise InvalidPredictions("the module has no function fit(X, y, context)")
-    predict = fit(train, job.labels.copy(), context)
+    predict = SIDE_ROWS.around(fit)(train, job.labels.copy(), context)
     if not callable(predict):
         raise InvalidPredictions(f"fit returned a {type(predict).__name__}; expected a function predict(X)")
     context._read.clear()
 
     def checked(rows: pd.DataFrame) -> np.ndarray:
-        return dataset.kind.check(predict(rows.copy(deep=False)), len(rows))
+        return dataset.kind.check(SIDE_ROWS.around(predict)(rows.copy(deep=False)), len(rows))
 
     is_numeric = dataset.kind.is_numeric
     times = dataset.splitter.times if is_numeric else None
@@ -115,14 +117,18 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
         context._lighten()
         if vectors is not None:
             predict = Embedded(predict, module.embed, context._for_embed(), job.needs.embedding or "")
-        if dataset.series:
+        if dataset.series or (context.side_files and "side_files" in job.code):
             refit = fit if vectors is None else embedding_fit(fit, module.embed)
-            predict = Forecaster(predict, refit, replace(context, _rows={}))
+            predict = Refittable(predict, refit, replace(context, _rows={}))
         _save(predict, module, model)
     if job.training_sample:
         with contextlib.suppress(Exception):  # it need not predict rows that it has seen, such as past ones
             predicted.append(checked(seen))
     return np.concatenate(predicted)
+
+
+def _rows_at(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    return (table[: len(rows)] if are_first(rows) else table.take(rows)).reset_index(drop=True)
 
 
 def _save(predict: Any, module: Any, file: IO[bytes]) -> None:

@@ -1,6 +1,8 @@
 """The third argument of a candidate's `fit`."""
 
+import functools
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from dsray.core.series import SeriesSpec
 from dsray.core.splits import Splitter
 from dsray.problems.dataset import Dataset
 from dsray.sandbox.portable import Device
+from dsray.sandbox.side_rows import SIDE_ROWS
 
 _SECONDS_WITHOUT_A_DEADLINE = 3600.0
 
@@ -33,6 +36,7 @@ class Context:
     _read: set[str] = field(default_factory=set, repr=False)
     device: str = "cpu"
     series: SeriesSpec | None = None  # if the task is a forecast
+    feature_sets: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the columns beyond the quick set
 
     @classmethod
     def _of(
@@ -58,11 +62,12 @@ class Context:
             _rows={"deadline": deadline},
             device=Device("cuda" if gpu else "cpu"),
             series=dataset.series,
+            feature_sets=dataset.feature_sets,
         )
         if not isinstance(job, FitJob):
             return context
-        rows = {"test": dataset.test.copy(deep=False), "labels": job.labels, "weights": job.weights}
-        rows |= {"splitter": dataset.splitter.take(job.train_rows), "deadline": deadline}
+        rows = {"test": _test_rows(job, dataset), "labels": job.labels, "weights": job.weights}
+        rows |= {"splitter": functools.partial(dataset.splitter.take, job.train_rows), "deadline": deadline}
         rows["past"] = pd.DataFrame(index=range(len(job.labels))) if job.past is None else job.past
         return replace(context, params=dict(job.params), seed=job.seed, _rows=rows)
 
@@ -113,6 +118,21 @@ class Context:
         splitter: Splitter = self._get("splitter")
         return splitter.times
 
+    def side_rows(
+        self,
+        name: str,
+        rows: pd.DataFrame,
+        columns: Sequence[str] | None = None,
+        days: float | None = None,
+        by: str | None = None,
+    ) -> pd.DataFrame:
+        """Return the rows of a dated side table that come before each of `rows`, the oldest first.
+
+        `_row` is the position in `rows`, and `_age` how long before that row's time a side row lies. `days` limits the
+        age, and `by` chooses among a table's keys.
+        """
+        return SIDE_ROWS.before(name, rows, columns, days, by)
+
     def split(self, share: float = 0.15) -> tuple[np.ndarray, np.ndarray]:
         """Return the positions of rows to train on and of rows to validate on, cut as the run's folds are."""
         if not 0 < share <= 0.5:
@@ -120,3 +140,12 @@ class Context:
         splitter: Splitter = self._get("splitter")
         folds = splitter.folds(labels := self._get("labels"), 1, share, self.seed)
         return (folds or Splitter().folds(labels, 1, 0.5, self.seed))[0]  # one group or time can't be cut
+
+
+def _test_rows(job: FitJob, dataset: Dataset) -> pd.DataFrame:
+    """Return the test rows. In a fold they lack dated side tables' features, which sum up the held-out rows' future."""
+    later = [feature.name for join in dataset.dated if join.dated.as_of for feature in join.dated.features]
+    if not (later and len(job.held_rows)):
+        return dataset.test.copy(deep=False)
+    blank = dataset.test[later][:0].reindex(dataset.test.index)
+    return pd.concat([dataset.test.drop(columns=later), blank], axis=1)[dataset.test.columns]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from dsray.problems import InvalidPredictions
 from dsray.sandbox.context import Context
+from dsray.sandbox.side_rows import SIDE_ROWS
 
 _WIDEST = 8192
 
@@ -58,7 +59,7 @@ def embedding_fit(fit: Callable[..., Any], embed: Callable[..., Any]) -> Callabl
         plain = context._for_embed()
 
         def widened(rows: pd.DataFrame) -> pd.DataFrame:
-            return with_vectors(rows, vectors_of(embed, rows, plain)) if len(rows) else rows
+            return with_vectors(rows, vectors_of(SIDE_ROWS.around(embed), rows, plain)) if len(rows) else rows
 
         inner = replace(context, _rows=context._rows | {"test": functools.partial(widened, context.test)})
         predict = fit(widened(train), labels, inner)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+DATED = "dated"  # the folder, beside the data set, of the side tables that have times
+
 
 @dataclass(frozen=True)
 class WorkerSettings:

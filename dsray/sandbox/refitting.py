@@ -1,5 +1,6 @@
-"""A saved forecaster, which can be fitted again to newer history."""
+"""A saved model that can be fitted again: a forecaster to newer history, or a reader of side files to newer ones."""
 
+import random
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,19 +11,21 @@ import pandas as pd
 
 from dsray.core.splits import Splitter
 from dsray.sandbox.context import Context
+from dsray.sandbox.side_rows import SIDE_ROWS
 
 
 class History(NamedTuple):
-    """Series' rows in order of time, as a candidate's `fit` gets them."""
+    """The rows to fit to, as a candidate's `fit` gets them."""
 
     X: pd.DataFrame
     y: np.ndarray
     past: pd.DataFrame
     splitter: Splitter
+    weights: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
-class Forecaster:
+class Refittable:
     predict: Callable[..., Any]
     fit: Callable[..., Any]
     context: Context  # without its rows
@@ -30,8 +33,12 @@ class Forecaster:
     def __call__(self, rows: pd.DataFrame) -> Any:
         return self.predict(rows)
 
-    def from_history(self, history: History, rows: pd.DataFrame, scratch: Path) -> Any:
-        """Fit the same code with the same params to this history, and forecast the rows."""
-        given = {"test": rows, "labels": history.y, "weights": None, "splitter": history.splitter, "past": history.past}
-        context = replace(self.context, scratch=scratch, _rows=given, _read=set())
-        return self.fit(history.X.copy(), history.y.copy(), context)(rows.copy())
+    def from_history(self, history: History, rows: pd.DataFrame, scratch: Path, sides: Path) -> Any:
+        """Fit the same code with the same params to this history and the side files in `sides`, and predict."""
+        given = {"test": rows, "labels": history.y, "weights": history.weights}
+        given |= {"splitter": history.splitter, "past": history.past}
+        files = {path.stem: path for path in sorted(sides.glob("*.parquet"))}
+        context = replace(self.context, scratch=scratch, side_files=files, _rows=given, _read=set())
+        random.seed(context.seed)
+        np.random.seed(context.seed)
+        return SIDE_ROWS.around(self.fit)(history.X.copy(), history.y.copy(), context)(rows.copy())

@@ -16,7 +16,7 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -41,6 +41,16 @@ _LONGEST_FAULT = 2000
 class Answers(NamedTuple):
     predictions: list[bytes]  # not yet checked
     may_lack_history: bool  # a model reads earlier rows, and these rows are not among the run's test rows
+
+
+class Sides(NamedTuple):
+    """The side tables of some rows: `context.side_files`, and an Arrow file for each of the `dated` joins."""
+
+    folder: Path  # within `SavedModels.media`
+    dated: Sequence[Any]
+
+
+_NO_SIDES = Sides(Path(os.devnull), ())
 
 
 class SavedModels:
@@ -72,12 +82,18 @@ class SavedModels:
         self.close = weakref.finalize(self, _stop, process, self._connection, home)
 
     def predict(
-        self, files: Iterable[str], rows: Any, kind: "ProblemKind", most_bytes: int, history: Any = None
+        self,
+        files: Iterable[str],
+        rows: Any,
+        kind: "ProblemKind",
+        most_bytes: int,
+        histories: Mapping[str, Any] = {},
+        sides: Sides = _NO_SIDES,
     ) -> Answers:
-        """Return each model's predictions. Forecasters are first fitted to the `history`, if there is one."""
+        """Return each model's predictions. One that has a history is first fitted to that."""
         with self._turn:
             try:
-                self._connection.send((files := list(files), rows, kind, history))
+                self._connection.send((files := list(files), rows, kind, histories, tuple(sides)))
                 answers = [self._connection.recv_bytes(most_bytes + 4 * _LONGEST_FAULT) for _ in files]
             except BaseException as error:
                 self.close()  # answers that were not read would pass for those of the next rows
@@ -105,21 +121,24 @@ def _serve(connection: Connection, scratch: Path, folder: Path, *others: Path) -
     os.environ["JOBLIB_MULTIPROCESSING"] = "0"
     from dsray.sandbox.embedding import Embedded
     from dsray.sandbox.other_rows import WithHistory
-    from dsray.sandbox.refitting import Forecaster
+    from dsray.sandbox.refitting import Refittable
+    from dsray.sandbox.side_rows import SIDE_ROWS
 
     load = functools.cache(lambda file: pickle.loads((folder / file).read_bytes()))
     while True:
-        files, rows, kind, history = connection.recv()
+        files, rows, kind, histories, (sides, dated) = connection.recv()
+        SIDE_ROWS.open(dated, {join.name: sides / f"{join.name}.arrow" for join in dated})
         vectors: dict[str, Any] = {}
         for file in files:
             try:
-                model, own = load(file), rows.copy(deep=False)
-                if history is not None:
-                    with tempfile.TemporaryDirectory(dir=scratch) as own_scratch:
-                        predicted = model.from_history(history, own, Path(own_scratch))
-                else:
-                    predicted = model(own, vectors) if isinstance(model, Embedded) else model(own)
-                inner = model.predict if isinstance(model, Forecaster) and history is None else model
+                model, own, history = load(file), rows.copy(deep=False), histories.get(file)
+                with SIDE_ROWS.up_to(rows):
+                    if history is not None and isinstance(model, Refittable):
+                        with tempfile.TemporaryDirectory(dir=scratch) as own_scratch:
+                            predicted = model.from_history(history, own, Path(own_scratch), sides)
+                    else:
+                        predicted = model(own, vectors) if isinstance(model, Embedded) else model(own)
+                inner = model.predict if isinstance(model, Refittable) and history is None else model
                 inner = inner.predict if isinstance(inner, Embedded) else inner
                 is_new = isinstance(inner, WithHistory) and (inner.places(rows) < 0).any()
                 answer = _VALUES_WITHOUT_HISTORY if is_new else _VALUES

@@ -12,12 +12,18 @@ from dsray.core.options import TaskOptions
 from dsray.data.features import Column, build_features, input_names, reader_for
 from dsray.data.findings import Findings
 from dsray.data.media.files import MediaKind
+from dsray.data.sides.events import Events, own_ages
 from dsray.data.sources import Tables
 from dsray.data.typed_reader import TypedReader
+from dsray.tasks.groups import names_individuals
 from dsray.tasks.media_columns import MediaReader, note_media
 from dsray.tasks.objective import Objective
 from dsray.tasks.roles import Roles, named_column
-from dsray.tasks.sides import Joined, Joiner
+from dsray.tasks.sides.joiner import Joined, Joiner
+from dsray.tasks.sides.keys import names_ids
+from dsray.tasks.sides.times import RowTimes
+
+_MOST_SNAPSHOTS = 60
 
 
 @dataclass(frozen=True)
@@ -29,16 +35,28 @@ class Features:
     bare_id: str | None  # the id, if it is no feature
     media: MediaReader
     absent: list[str]  # the columns that only the training table has
+    only_to_join: tuple[str, ...] = ()  # keys and dates that side tables' features stand in for
+    aged: tuple[str, ...] = ()  # dates that are also given as days before the row's time
+
+    @property
+    def dated(self) -> list[Events]:
+        """The side tables that each row sees up to its own time."""
+        return [side.join.events for side in self.sides if side.join.events and side.join.events.as_of]
 
     @property
     def learnable(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        names = [name for name in self.train if name != self.bare_id]
+        names = [name for name in self.train if name not in (self.bare_id, *self.only_to_join)]
         return self.train[names], self.test[names]
 
     def without(self, names: Collection[str]) -> "Features":
         columns = [column for column in self.columns if column.name not in names and column.notes_of not in names]
         gone = [column.name for column in self.columns if column not in columns]
         return replace(self, columns=columns, train=self.train.drop(columns=gone), test=self.test.drop(columns=gone))
+
+    def with_keys_as_text(self, train: pd.DataFrame, test: pd.DataFrame) -> "Features":
+        """Give candidates these keys as they are written. As a category, a new customer's would be missing."""
+        columns = [Column(name=one.name, kind="key") if one.name in train else one for one in self.columns]
+        return replace(self, columns=columns, train=self.train.assign(**train), test=self.test.assign(**test))
 
     @property
     def own(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -82,30 +100,75 @@ def assemble(
         test[name] = media.read(tables.test, str(in_test[name]), kind, "test") if tables.test else train[name][:0]
     note_media(media_kinds, media)
 
-    usable = input_names(columns) + [name for name in [bare_id] if name]
-    joiner = Joiner(reader, usable, bare_id, roles.targets, rows, objective.labels, options, findings)
-    sides = [joined for side in tables.sides if (joined := joiner.join(side))]
-    if bare_id and any(key.own == bare_id for side in sides for key in side.join.keys):
-        columns.append(Column(name=bare_id, kind="key"))
-        train[bare_id] = table.text(bare_id)
-        test[bare_id] = tables.test.text(str(id_column)) if tables.test else train[bare_id][:0]
-    test_reader = reader_for(tables.test, columns, options) if tables.test else None
-    for side in sides:
-        added = side.join.features(side.lookup, side.join.own_keys(reader))
-        if taken := set(added) & set(train):
-            raise DsrayError(f"{table.name} already has {some_of(taken)}, which a side table would add. Rename one.")
-        for_test = side.join.features(side.lookup, side.join.own_keys(test_reader)) if test_reader else added[:0]
-        train, test = pd.concat([train, added], axis=1), pd.concat([test, for_test], axis=1)
-
-    features = Features(columns, train.take(rows), test, sides, bare_id, media, absent)
+    features = Features(columns, train, test, [], bare_id, media, absent)
+    if tables.sides or options.as_of or options.side_times:
+        features = _with_sides(features, tables, reader, roles, rows, objective, dropped, options, findings)
+    else:
+        features = replace(features, train=train.take(rows))
     if not (count := features.learnable[0].shape[1]):
         raise DsrayError(
             f"{table.name} has no column to predict {some_of(roles.targets)} from. Add some, or check --id."
         )
-    kinds = Counter[str](column.kind for column in columns if column.kind != "key")
+    kinds = Counter[str](column.kind for column in features.columns if column.name in features.learnable[0])
     kinds += {"from side tables": count - kinds.total()}
     findings.add("features", ", ".join(f"{number} {kind}" for kind, number in kinds.most_common()), "their values")
     return features
+
+
+def _with_sides(
+    own: Features,
+    tables: Tables,
+    reader: TypedReader,
+    roles: Roles,
+    rows: np.ndarray,
+    objective: Objective,
+    dropped: list[str],
+    options: TaskOptions,
+    findings: Findings,
+) -> Features:
+    """Add the side tables' features, and keep only the rows that have labels."""
+    table, bare_id, in_test = tables.train, own.bare_id, tables.test.match(tables.train.frame) if tables.test else None
+    # A column that is no feature can still say whose side rows a row sees, and up to when.
+    spare = [
+        name
+        for name in dropped
+        if (in_test is None or name in in_test) and (reader.kind(name) == "time" or names_ids(name))
+    ]
+    columns, train, test = build_features(reader, tables.test, spare, options, Findings())
+    columns, train, test = own.columns + columns, own.train.join(train), own.test.join(test) if spare else own.test
+    usable = input_names(columns) + [name for name in [bare_id] if name]
+    absent = [name for name in own.absent if reader.kind(name) == "time" and not reader.times(name).hasnans]
+    test_reader = reader_for(tables.test, columns, options) if tables.test else None
+    times = RowTimes(table, train, absent, options)
+    joiner = Joiner(
+        reader, test_reader, (train, test), usable, roles.targets, rows, objective.labels, times, options, findings
+    )
+    sides = joiner.join_all(tables.sides)
+    keys = {key.own for side in sides for key in side.join.keys}
+    if bare_id and bare_id in keys:
+        columns.append(Column(name=bare_id, kind="key"))
+        train[bare_id] = table.text(bare_id)
+        test[bare_id] = tables.test.text(str(tables.test.find(bare_id))) if tables.test else train[bare_id][:0]
+    features = replace(own, columns=columns, train=train.take(rows), test=test, sides=sides)
+    as_of = next((events.as_of for events in features.dated), ())
+    features = features.without([name for name in spare if name not in (*keys, *as_of)])
+    dated_keys = (key.own for side in sides if side.join.events and side.join.aggregated for key in side.join.keys)
+    individuals = [name for name in dated_keys if names_individuals(name) and name != bare_id]
+    # A few dates of snapshots say only how old the data is, and new rows will have other ones.
+    are_snapshots = bool(as_of) and len(train[list(as_of)].drop_duplicates()) <= min(_MOST_SNAPSHOTS, len(train) / 10)
+    dates = [name for name in features.train.select_dtypes("datetime") if name not in (*as_of, *spare)]
+    aged = tuple(dates) if as_of and features.dated[0].are_dates else ()
+    only_to_join = [*individuals, *(name for name in spare if name in features.train), *(as_of + aged) * are_snapshots]
+    parts = []
+    for part, added in (
+        (features.train, [side.train for side in sides]),
+        (features.test, [side.test for side in sides]),
+    ):
+        added = [frame.set_axis(part.index) for frame in (*added, own_ages(part, as_of, aged))]
+        parts.append(pd.concat([part, *added], axis=1))
+    if len(taken := parts[0].columns[parts[0].columns.duplicated()]):
+        raise DsrayError(f"{table.name} already has {some_of(taken)}, which a side table would add. Rename one.")
+    return replace(features, train=parts[0], test=parts[1], only_to_join=tuple(dict.fromkeys(only_to_join)), aged=aged)
 
 
 def _only_identifies(train: TypedReader, column: str) -> bool:

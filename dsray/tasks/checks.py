@@ -1,5 +1,7 @@
 """Warnings about the data, before any time is spent on it."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from pandas.api import types
@@ -46,6 +48,12 @@ def gives_away(features: pd.DataFrame, labels: np.ndarray) -> list[str]:
         return []
     target = _ranks(labels[rows])
     return [name for name, column in features.take(rows).items() if _told(_order(column), target) > _GIVEN_AWAY]
+
+
+def predictiveness(labels: np.ndarray) -> Callable[[np.ndarray], float]:
+    """Return a measure of how well one column tells these shuffled labels, from 0 for chance to 1 for exactly."""
+    target = _ranks(labels)
+    return lambda values: _told(np.argsort(values, kind="stable"), target)
 
 
 def _sample(rows: int) -> np.ndarray:

@@ -22,6 +22,8 @@ _ROWS_FOR_A_SOUND_HOLDOUT = 20_000
 _ROWS_TO_SPARE_SOME = 1000
 _ROWS_A_SECOND = 1600  # of twenty columns and one output. Past this, five folds leave time for only a few nodes.
 _DEEP_ROWS, _FEWEST_DEEP_ROWS, _DEEP_ROWS_A_SECOND = 5000, 1000, 2
+_GAP_SLACK = 0.85  # months differ in length
+_LEAST_TRAINED = 0.2  # of the rows
 _NEVER_HELD = ("", "-1", "train", "training")
 
 
@@ -47,6 +49,8 @@ class FoldBuilder:
             share = min(max(test_rows / len(order), 0.05) if test_rows else 1, 0.6 / count, _HOLDOUT_SHARE)
         splitter, labels = scheme.splitter.take(order), self.labels[order]
         folds, unscored = splitter.folds(labels, count, share, options.seed), 0
+        gapped = _with_gap(folds, scheme.gap[0][order], scheme.gap[1]) if scheme.gap else None
+        folds = gapped or folds
         # With no test rows, the submission is every row's out-of-fold prediction.
         is_free = test_rows and not options.folds and len(folds) == _FOLDS and scheme.kind != "time"
         if self.spare_rows and is_free and len(order) >= _ROWS_TO_SPARE_SOME:
@@ -54,13 +58,14 @@ class FoldBuilder:
             folds, unscored = (others, len(spare.held)) if len(others) == count else (folds, 0)
         if not folds:
             raise DsrayError(f"The rows can't be cut by {scheme.column or 'repeats'!r}. Use --set split=random.")
-        if len(folds) < count:
+        if len(folds) < count and (options.folds or not scheme.gap):
             self.findings.warn(f"The data allows only {len(folds)} of the {count} folds.")
         manner = {
             "random": "stratified by " + ("value" if self.labels.dtype.kind == "f" else "class"),
             "group": f"grouped by {scheme.column}",
             "time": f"forward in {scheme.column}",
         }[scheme.kind]
+        manner += ", with the test's gap" if gapped else ""
         why = "; the count is your option" if options.folds else f"; {large}" if large else ""
         why += f"; {unscored:,} rows are never scored, so that the model may look at them" if unscored else ""
         self._note(folds, manner, scheme.source + why)
@@ -125,6 +130,17 @@ class FoldBuilder:
     def _note(self, folds: list[Fold], manner: str, source: str) -> None:
         how_many = f"{len(folds)} folds" if len(folds) > 1 else f"one holdout of {len(folds[0].held):,} rows"
         self.findings.add("validation", f"{how_many}, {manner}", source)
+
+
+def _with_gap(folds: list[Fold], times: np.ndarray, gap: float) -> list[Fold] | None:
+    """Leave the test's gap before each fold's held-out rows, or return None if that changes nothing.
+
+    A row's label is about the time after it. The labels of the latest rows would not be known yet.
+    """
+    cut = [Fold(train[times[train] <= times[held].min() - gap * _GAP_SLACK], held) for train, held in folds]
+    if all(len(new.train) >= 0.99 * len(old.train) for new, old in zip(cut, folds, strict=True)):
+        return None
+    return [fold for fold in cut if len(fold.train) >= _LEAST_TRAINED * len(times)] or None
 
 
 def _why_holdout(train: pd.DataFrame, outputs: int, seconds: float | None) -> str | None:

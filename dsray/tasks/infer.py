@@ -83,11 +83,12 @@ def infer_task(
 
     labels = objective.labels
     if series := find_series(reader, features, roles, keys, objective, options, findings):
-        features, scheme = features.without(series.blank), series_scheme(series)
+        features, scheme = replace(features.without(series.blank), only_to_join=()), series_scheme(series)
     else:
         scheme = named_scheme(reader, rows, roles, options) or evident_scheme(
             tables, features, roles, rows, labels, options
         )
+        features = _with_text_keys(features, tables, rows)
         repeats = find_repeats(*features.learnable, None if scheme.kind == "time" else labels, options, findings)
         scheme = replace(scheme, splitter=replace(scheme.splitter, repeats=repeats))
     if unused := [name for name in features.absent if not (series and name in series.spec.past)]:
@@ -135,6 +136,8 @@ def infer_task(
         own_metric=objective.own_metric.spec if objective.own_metric else None,
         columns=features.columns,
         joins=[side.join for side in features.sides],
+        only_to_join=features.only_to_join,
+        aged=features.aged,
         header=list(dict.fromkeys([*layout.template, *form.columns])),
         row_column=None if match and match.derived else _row_column(layout, listed),
         derived_id=match.derived if match else None,
@@ -150,7 +153,8 @@ def infer_task(
     shuffled = features.train.take(order).reset_index(drop=True)
     ordered = features.test.take(test_order).reset_index(drop=True)
     (train, test), files = rename_media([shuffled, ordered], spec.media, features.media.files)
-    lookups = {side.join.name: side.lookup for side in features.sides}
+    lookups = {name: lookup for side in features.sides for name, lookup in side.lookups.items()}
+    every_row = pd.concat([train, test], ignore_index=True) if features.sides else train
     if series:
         lookups[SERIES_ENDS] = series_ends(series.spec, train, labels[order], spec.metric)
     task = Task(
@@ -160,10 +164,10 @@ def infer_task(
         weights=None if weights is None else weights[order] / weights.mean(),
         folds=folds,
         layout=layout,
-        file_rows=rows[order],
+        file_rows=rows[order].astype(np.int32),
         own_metric=objective.own_metric,
         past=past_columns(reader, series, rows[order]) if series else None,
-        side_tables={side.join.name: side.table for side in features.sides},
+        side_tables={side.join.name: side.join.for_candidates(side.side, every_row) for side in features.sides},
         lookups=lookups,
         media=files,
     )
@@ -192,6 +196,14 @@ def _with_blank_test_rows(tables: Tables, options: TaskOptions) -> Tables:
     if sample and len(sample.frame) == len(test.frame) - 1:
         return replace(tables, test=without_totals(test, options))
     return replace(tables, test=test.with_blank_rows(len(sample.frame) if sample else None))
+
+
+def _with_text_keys(features: Features, tables: Tables, rows: np.ndarray) -> Features:
+    keys = {key.own for side in features.sides for key in side.join.keys} & set(features.only_to_join)
+    names = [name for name in keys if isinstance(features.train[name].dtype, pd.CategoricalDtype)]
+    train = pd.DataFrame({name: tables.train.text(name).take(rows) for name in names})
+    test = {name: tables.test.text(own) for name, own in tables.test.match(names).items()} if tables.test else train[:0]
+    return features.with_keys_as_text(train, pd.DataFrame(test))
 
 
 def _note_files(tables: Tables, options: TaskOptions, findings: Findings) -> None:
@@ -309,6 +321,7 @@ def _check(
     expected = [
         scheme.column,
         *scheme.time_columns,
+        *(feature.name for events in features.dated for feature in events.features),  # histories grow
         *(train.select_dtypes("datetime") if scheme.kind == "time" else ()),
     ]
     groups = scheme.splitter.groups

@@ -8,16 +8,17 @@ import pandas as pd
 
 from dsray.core.errors import DsrayError
 from dsray.core.options import TaskOptions
-from dsray.core.periods import time_ranks
+from dsray.core.periods import as_times, time_ranks
 from dsray.core.splits import Splitter
 from dsray.data.findings import FROM_OPTION
+from dsray.data.sides.events import as_days
 from dsray.data.sources import Tables
 from dsray.data.typed_reader import TypedReader
 from dsray.tasks.assembly import Features
 from dsray.tasks.groups import group_codes, names_individuals, sharing_targets, unseen_in_test
 from dsray.tasks.roles import Roles
 from dsray.tasks.series.recognition import FoundSeries
-from dsray.tasks.times import later_in_test
+from dsray.tasks.times import NEARLY_ALL, later_in_test
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Scheme:
     source: str
     splitter: Splitter
     time_columns: tuple[str, ...] = ()
+    gap: tuple[np.ndarray, float] | None = None  # each row's time as a number, and the test's distance from the last
 
 
 def named_scheme(reader: TypedReader, rows: np.ndarray, roles: Roles, options: TaskOptions) -> Scheme | None:
@@ -69,6 +71,8 @@ def evident_scheme(
     tables: Tables, features: Features, roles: Roles, rows: np.ndarray, labels: np.ndarray, options: TaskOptions
 ) -> Scheme:
     train, test = features.own
+    if options.split in (None, "time") and (scheme := _as_of_scheme(features)):
+        return scheme
     if options.split in (None, "time") and (columns := later_in_test(train, test)):
         times = _times(train[columns[0]]) if _is_one_time(train, columns) else _ranks(train, columns)
         return Scheme("time", " and ".join(columns), "the test rows come later", Splitter(times=times), columns)
@@ -89,6 +93,23 @@ def evident_scheme(
         )
     source = "no time or group sets the test rows apart" if len(test) else "there is no test file"
     return Scheme("random", "", source, Splitter())
+
+
+def _as_of_scheme(features: Features) -> Scheme | None:
+    """Go forward in the rows' time, unless the test rows are no later. A key's later rows tell its earlier labels."""
+    if not features.dated:
+        return None
+    events, (train, test) = features.dated[0], features.own
+    seen, unseen = (as_days(as_times(rows, events.as_of)) for rows in (train, test))
+    if len(distinct := np.unique(seen[~np.isnan(seen)])) < 2:
+        return None
+    if len(test) and not ((unseen >= distinct[-1]).mean() >= NEARLY_ALL and (unseen > distinct[-1]).mean() > 0.5):
+        return None
+    times = _times(train[events.as_of[0]]) if len(events.as_of) == 1 else np.nan_to_num(seen, nan=distinct[0])
+    source = "the test rows come later" if len(test) else "new rows will come later"
+    gap = max(0.0, float(np.nanmin(unseen) - distinct[-1])) if len(test) else 0.0
+    days = np.nan_to_num(seen, nan=distinct[0])
+    return Scheme("time", " and ".join(events.as_of), source, Splitter(times=times), events.as_of, (days, gap))
 
 
 def _is_one_time(train: pd.DataFrame, columns: tuple[str, ...]) -> bool:

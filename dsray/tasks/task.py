@@ -15,10 +15,10 @@ from dsray.core.series import SeriesSpec
 from dsray.core.splits import Fold, Splitter
 from dsray.core.utils.files import write_durably
 from dsray.data.features import Column
-from dsray.data.joins import Join
 from dsray.data.media.files import MediaFile, MediaKind
 from dsray.data.media.sizes import MediaSizes
 from dsray.data.media.store import save_media
+from dsray.data.sides.joins import Join
 from dsray.metrics.catalog import Metric, find_metric
 from dsray.metrics.functions import naive_errors
 from dsray.problems import KINDS, ProblemKind
@@ -41,6 +41,8 @@ class TaskSpec(Record):
     own_metric: OwnMetricSpec | None
     columns: list[Column]
     joins: list[Join]
+    only_to_join: tuple[str, ...] = ()  # columns that recipes don't learn from
+    aged: tuple[str, ...] = ()  # dates that are also given as days before the row's time
     header: list[str]  # the submission's
     row_column: str | None  # the one of them that only counts the rows
     derived_id: DerivedId | None = None
@@ -62,7 +64,13 @@ class TaskSpec(Record):
         return {column.name: column.kind for column in self.columns if column.kind in ("image", "audio")}
 
     def dataset(self, train: pd.DataFrame, test: pd.DataFrame, splitter: Splitter) -> Dataset:
-        return Dataset(train, test, self.kind, self.metric, splitter, tuple(self.media), self.time_columns, self.series)
+        media, dated = tuple(self.media), tuple(join for join in self.joins if join.events)
+        return Dataset(train, test, self.kind, self.metric, splitter, media, self.time_columns, self.series, dated)
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The columns that only serve to join side tables."""
+        return tuple(dict.fromkeys([*(one.name for one in self.columns if one.kind == "key"), *self.only_to_join]))
 
     @property
     def kind(self) -> ProblemKind:
@@ -112,9 +120,9 @@ class Task:
 
     @cached_property
     def features(self) -> pd.DataFrame:
-        """The training rows without the media files, and the ids that only serve to join."""
-        keys = [column.name for column in self.spec.columns if column.kind == "key"]
-        return self.dataset.train.drop(columns=[*keys, *self.dataset.media])
+        """The training rows without media files, the columns that only serve to join, and wider sets of features."""
+        wider = [name for names in self.dataset.feature_sets.values() for name in names]
+        return self.dataset.train.drop(columns=[*self.spec.keys, *self.dataset.media, *wider])
 
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[rows]

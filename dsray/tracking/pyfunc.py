@@ -13,7 +13,9 @@ class _Served:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         spec = self._predictor._card.task
-        answer = self._predictor.predict(rows, probabilities=bool((params or {}).get("probabilities")))
+        params = params or {}
+        as_of = params.get("as_of") or None
+        answer = self._predictor.predict(rows, probabilities=bool(params.get("probabilities")), as_of=as_of)
         if spec.series:  # from a history, it makes rows of its own, which only their series and times identify
             return answer
         return answer.drop(columns=list(set(spec.header) - set(spec.form.columns)), errors="ignore")

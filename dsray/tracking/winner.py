@@ -19,6 +19,7 @@ from dsray.data.features import Column
 from dsray.predictor.card import CARD, ModelCard, read_card
 from dsray.predictor.members import whole_sets
 from dsray.predictor.predictor import typed_labels
+from dsray.predictor.sides import side_names
 from dsray.predictor.training import TRAINING
 from dsray.predictor.versions import installed
 from dsray.scoring.bands import quantile_names
@@ -99,16 +100,19 @@ def _signature(card: ModelCard) -> ModelSignature | None:
     if card.task.series:  # it takes rows to forecast or a history, and MLflow would drop the columns of one
         return None
     form = card.task.form
-    inputs = Schema([ColSpec(_input_type(column), column.name) for column in card.task.columns if not column.notes_of])
+    own = [ColSpec(_input_type(column), column.name) for column in card.task.columns if not column.notes_of]
+    sides = [name for name in side_names(card.task) if name not in {column.name for column in own}]
+    inputs = Schema([*own, *(ColSpec(AnyType(), name, required=False) for name in sides)])  # type: ignore[no-untyped-call]
     types = ["double" if card.task.kind.is_numeric else "string"] * len(form.written)
     for place, labels in enumerate([*form.labels, *form.labels[:1] * len(form.unseen)] if form.labels else []):
         typed = None if form.separator else typed_labels(labels)
         types[place] = "string" if typed is None else "boolean" if "True" in typed else "long"
     quantiles = [ColSpec("double", name) for name in quantile_names(card.task.targets[0], card.task.quantiles)]
     outputs = Schema([*(ColSpec(kind, name) for kind, name in zip(types, form.written, strict=True)), *quantiles])
-    if not card.task.kind.has_probabilities:
-        return ModelSignature(inputs, outputs)
-    return ModelSignature(inputs, outputs, ParamSchema([ParamSpec("probabilities", "boolean", False)]))
+    params = [ParamSpec("probabilities", "boolean", False)] if card.task.kind.has_probabilities else []
+    if any(join.events and not join.events.as_of for join in card.task.joins):
+        params.append(ParamSpec("as_of", "string", ""))
+    return ModelSignature(inputs, outputs, ParamSchema(params)) if params else ModelSignature(inputs, outputs)
 
 
 def _input_type(column: Column) -> str | AnyType:

@@ -20,7 +20,7 @@ from dsray.sandbox import workspace
 from dsray.sandbox.confinement.landlock import check_confinement
 from dsray.sandbox.downloads.packages import pip_settings
 from dsray.sandbox.downloads.weights import hub_settings
-from dsray.sandbox.job_files import WorkerSettings
+from dsray.sandbox.job_files import DATED, WorkerSettings
 from dsray.workers.allocation import Allocation, plan
 from dsray.workers.autoscaling import Demand
 from dsray.workers.cluster import Closed, Cluster
@@ -77,7 +77,10 @@ class RayPool:
             cluster=cluster,
             settings=_settings(cluster, hidden),
             libraries=libraries_needed(_SAME_VERSION, _ANY_VERSION) | dict(libraries),
-            files=lambda: {DATASET: pickle.dumps(dataset)} | {f"{FILES}/{name}": path for name, path in files.items()},
+            files=lambda: (
+                {DATASET: pickle.dumps(dataset, pickle.HIGHEST_PROTOCOL)}
+                | {name if name.startswith(f"{DATED}/") else f"{FILES}/{name}": path for name, path in files.items()}
+            ),
             requeue=self._enqueue,
             on_ready=self._on_ready,
             on_error=self._fail,

@@ -12,11 +12,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from dsray.core.utils.strings import last_line
 from dsray.workers import actor
 from dsray.workers.cluster import Closed, Cluster, Lost
 from dsray.workers.shares import Machine, Share
 
+_LARGE = 2**25  # bytes
 _PING_EVERY = 1.0
 _MOST_MISSED_PINGS = 25  # Ray itself takes a minute to notice a cut link
 
@@ -57,7 +60,9 @@ class Remote:
         return self.result(self.send(method, *arguments))
 
     def send(self, method: str, *arguments: object) -> Future[Any]:
-        return self._send("call", method, pickle.dumps(arguments))
+        content = pickle.dumps(arguments, pickle.HIGHEST_PROTOCOL)
+        # Ray copies bytes out of its store, and maps an array where it lies.
+        return self._send("call", method, np.frombuffer(content, np.uint8) if len(content) > _LARGE else content)
 
     def result(self, answer: Future[Any]) -> Any:
         outcome, content = self._wait(answer)

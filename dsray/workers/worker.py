@@ -158,7 +158,8 @@ class Worker:
             packages=downloads.packages,
         )
         folder.setup.write_bytes(pickle.dumps(setup))
-        folder.job.write_bytes(pickle.dumps(job))
+        with folder.job.open("wb") as file:
+            pickle.dump(job, file, pickle.HIGHEST_PROTOCOL)  # which writes arrays without copying them
         status, failure = self._supervisor.run(job, folder, log, lambda: self._is_unwanted(job))
         if failure is None and -status in (signal.SIGTERM, signal.SIGKILL):
             raise Interrupted(f"it was ended by signal {-status}, as when a machine runs out of memory")

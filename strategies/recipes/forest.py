@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
 from dsray.ml import Array, Context, Predict
-from dsray.ml.changes import code_pairs, log_target, table_remedies, whole_numbers
+from dsray.ml.changes import code_pairs, log_target, table_remedies, whole_numbers, wider_features
 from dsray.ml.encoders import TargetEncoder
 from dsray.ml.interactions import make_columns
 from dsray.ml.splits import inner_folds
@@ -37,6 +37,7 @@ def forest(data: Profile) -> Recipe:
         gain=0.6,
         seconds=0.3 + (min(data.rows, 40000) * data.columns * 9 + data.rows * 10) / 1e6,
         improvements=[
+            *wider_features(data),
             Change("random forest", best_splits, {"BEST_SPLITS": True}, slowdown=2),
             whole_numbers(data),
             code_pairs(data, 4),

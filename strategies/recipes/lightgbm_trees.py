@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dsray.ml import Array, Context, Predict
-from dsray.ml.changes import code_pairs, log_target, ratios, table_remedies, whole_numbers
+from dsray.ml.changes import code_pairs, log_target, ratios, table_remedies, whole_numbers, wider_features
 from dsray.ml.columns import Table
 from dsray.ml.encoders import TargetEncoder
 from dsray.ml.features import LinearStacker
@@ -87,6 +87,7 @@ def improvements(data: Profile) -> list[Change]:
     has_groups = data.numbers > 0 and data.categories + data.times > 0
     return [
         Change("absolute loss", absolute, {"LOSS": "l1"}, slowdown=1.5, when=data.absolute),
+        *wider_features(data),
         Change("categories as numbers", encoded, {"MEANS": True, "NATIVE_CATEGORIES": False}, when=data.categories > 0),
         whole_numbers(data, slowdown=1.6, MEANS=True),
         Change("means by group", grouped, {"AGGREGATES": True}, slowdown=1.4, when=has_groups),

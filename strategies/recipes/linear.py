@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from dsray.ml import Array, Context, Predict
-from dsray.ml.changes import code_pairs, log_target, table_remedies, whole_numbers
+from dsray.ml.changes import code_pairs, log_target, table_remedies, whole_numbers, wider_features
 from dsray.ml.features import SparseFeatures
 from dsray.ml.interactions import make_columns
 from dsray.ml.tables import fit_table
@@ -26,6 +26,7 @@ def linear(data: Profile) -> Recipe:
         gain=2 if data.texts else 0.6,
         seconds=0.05 + data.rows * (data.outputs**0.5 * (10 + data.columns) + 200 * data.texts) / 1e6,
         improvements=[
+            *wider_features(data),
             whole_numbers(data),
             code_pairs(data, 5, slowdown=2.5),
             log_target(data),

@@ -1,6 +1,7 @@
 """Every option, grouped by the component that reads it. Users see them as one flat set of keys."""
 
 import codecs
+import datetime
 import math
 import re
 import sys
@@ -69,6 +70,20 @@ def _kinds(value: object) -> object:
     return {name.strip(): kind.strip().lower() for name, _, kind in (pair.rpartition(":") for pair in pairs)}
 
 
+def _side_times(value: object) -> object:
+    """Also accept them as one text, such as `orders:paid_at,prices:none`."""
+    if not isinstance(pairs := listed(value), list | tuple):
+        return value
+    if not all(":" in str(pair) for pair in pairs):
+        raise ValueError("give TABLE:COLUMN, as in orders:paid_at")
+    return {table.strip(): column.strip() for table, _, column in (pair.partition(":") for pair in pairs)}
+
+
+def _as_text(value: object) -> object:
+    """Also accept a date or a number, as YAML reads them."""
+    return str(value) if isinstance(value, datetime.date | int | float) else value
+
+
 def _levels(value: object) -> object:
     return [value] if isinstance(value, float) else listed(value)
 
@@ -114,6 +129,8 @@ class TaskOptions(Strict):
     test: Name | None = None
     sample: Name | None = None
     side_tables: Names | None = None
+    side_times: Annotated[dict[str, str], BeforeValidator(_side_times)] = Field(default_factory=dict)
+    as_of: Annotated[str | None, BeforeValidator(_as_text)] = None
     media: Names = ()
     id: str | None = None
     target: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = None

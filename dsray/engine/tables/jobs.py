@@ -9,19 +9,21 @@ from dsray.core.code.needs import read_needs
 from dsray.core.code.space import Param
 from dsray.core.jobs import FitJob, JobResult
 from dsray.core.node import Failure
-from dsray.core.splits import Fold
+from dsray.core.splits import Fold, are_first
 from dsray.core.utils.files import write_durably
 from dsray.data.media.store import stored_media
 from dsray.engine.evaluation import failure_of
 from dsray.journal.folder import Predictions, RunFolder
+from dsray.predictor.card import LOOKUPS
 from dsray.predictor.versions import versions_for
 from dsray.problems import InvalidPredictions
+from dsray.sandbox.job_files import DATED
 from dsray.tasks.task import Task
 
 
 def rows_of(task: Task, fold: int | None) -> Fold:
     """Return a fold's rows, or a refit's. A refit with no test rows predicts one of its own, to show that it can."""
-    everything = np.arange(len(task.labels))
+    everything = np.arange(len(task.labels), dtype=np.int32)
     return Fold(everything, everything[: 0 if task.has_test else 1]) if fold is None else task.folds[fold]
 
 
@@ -41,7 +43,7 @@ def fit_job(
         params=params,
         seed=seed % 2**31,
         train_rows=rows.train,
-        labels=task.labels[rows.train],
+        labels=task.labels[: len(rows.train)] if are_first(rows.train) else task.labels[rows.train],
         weights=task.weights_of(rows.train),
         held_rows=rows.held,
         past=None if task.past is None else task.past_of(rows.train),
@@ -83,4 +85,5 @@ def save_model(folder: RunFolder, node: int, fold: int | None, model: bytes) -> 
 def task_files(folder: RunFolder, task: Task) -> dict[str, Path]:
     """Return the files that candidates may read, by each one's path in their copy."""
     sides = {f"side/{file.name}": file for file in folder.task.glob("side/*.parquet")}
+    sides |= {f"{DATED}/{join.name}.arrow": folder.task / LOOKUPS / f"{join.name}.arrow" for join in task.dataset.dated}
     return sides | {f"media/{name}": file for name, file in stored_media(folder.task).items()}

@@ -47,7 +47,8 @@ def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> Non
     folder.own_files.write(folder.best_solution.name, solution_source(folder, tree, winner, task.spec.targets))
     mixture, stored_rule = mixture_of(tree, task, winner), None if rule is None else rule.tolist()
     members = {model.node for model in mixture.models()}
-    needs = [_downloads(folder.read_code(node)) for node in members]
+    codes = {node: folder.read_code(node) for node in sorted(members)}
+    needs = list(map(_downloads, codes.values()))
     packages = {name for need in needs for name in need.packages}
     card = ModelCard(
         winner=winner.name,
@@ -56,6 +57,8 @@ def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> Non
         rule=stored_rule,
         bands=bands,
         threads=tree.threads,
+        side_file_readers=[node for node in codes if task.spec.joins and "side_files" in codes[node]],
+        reads_side_rows=any("side_rows" in code for code in codes.values()),
         pretrained=sorted({name for need in needs for name in need.pretrained}),
         packages=tuple(one for one in tree.options.get("allow_packages", ()) if package_name(one) in packages),
     )

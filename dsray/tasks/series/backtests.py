@@ -39,7 +39,7 @@ def cut_backtests(
     folds = []
     for number in range(wanted):
         origin = -gap - horizon * (number + 1)
-        train = np.flatnonzero(ages <= origin)
+        train = np.flatnonzero(ages <= origin).astype(np.int32)
         is_scored = is_tested & (has_new_series | (np.bincount(ids[train], minlength=len(firsts)) >= _SHORTEST_HISTORY))
         held = np.flatnonzero((ages > origin + gap) & (ages <= origin + gap + horizon) & is_scored[ids])
         folds += [Fold(train, held)] if len(train) >= _SHORTEST_HISTORY and len(held) else []

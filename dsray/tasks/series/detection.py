@@ -31,6 +31,8 @@ def find_series(
         "a forecast needs one numeric target": objective.kind.name != "regression" or objective.kind.targets > 1,
         "a forecast's folds are backtests. Leave out the other way to cut them": has_own_folds,
         "it has images or sounds": bool(features.media.files),
+        "each row sees side rows up to its own time": not (options.forecast or options.horizon)
+        and any(not events.gap and events.longest_pause for events in features.dated),
         "--group-column is not among the features": not set(keys or ()) <= set(train),
     }
     found, obstacle = None, next((cause for cause, holds in obstacles.items() if holds), None)

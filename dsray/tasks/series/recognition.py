@@ -99,7 +99,7 @@ class SeriesFinder:
         )
         self._note(spec, ids.max() + 1)
         self._warn(spec, both, ids, steps, ends - origins)
-        return FoundSeries(spec, ids[:count], ages[:count], ids[count:], past)
+        return FoundSeries(spec, ids[:count].astype(np.int32), ages[:count].astype(np.int32), ids[count:].copy(), past)
 
     def _why_not_series(self, ids: np.ndarray, steps: np.ndarray, ends: np.ndarray) -> str | None:
         count = len(self.train)
