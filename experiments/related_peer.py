@@ -64,5 +64,7 @@ if __name__ == "__main__":
     if json.loads((task / "private/task.json").read_text())["metric"] == "MAE":
         predicted = lgb.LGBMRegressor(verbose=-1).fit(X[: len(train)], train.target).predict(X[len(train) :])
     else:
-        predicted = lgb.LGBMClassifier(verbose=-1).fit(X[: len(train)], train.target).predict_proba(X[len(train) :])[:, 1]
+        predicted = (
+            lgb.LGBMClassifier(verbose=-1).fit(X[: len(train)], train.target).predict_proba(X[len(train) :])[:, 1]
+        )
     test[["id"]].assign(target=predicted).to_csv(out, index=False)

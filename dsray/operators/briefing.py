@@ -20,6 +20,7 @@ from dsray.scoring.steps_ahead import describe_backtests
 from dsray.tasks.preview import (
     analyse_errors,
     describe_columns,
+    describe_feature_sets,
     describe_rows,
     describe_series,
     describe_sides,
@@ -79,6 +80,9 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
         "forward": task.dataset.splitter.times is not None,
         "media": sorted(set(task.spec.media.values())),
         "side_tables": describe_sides(task),
+        "dated": bool(task.dataset.dated),
+        "undated": len(task.spec.joins) > len(task.dataset.dated),
+        "feature_sets": describe_feature_sets(task),
         "rows": len(task.folds[0].train),
         "series": task.spec.series,
         "series_shape": describe_series(task),

@@ -10,11 +10,13 @@ from dsray.tasks.task import Task
 
 _MOST_ROWS, _MOST_COLUMNS = 20_000, 150
 _LEVELS_IN_ALL = 500  # of categories that are named
+_SIDE_KINDS = {"key": "id"}
 _SMALLEST_SEGMENT, _MOST_SEGMENTS = 20, 6
 
 
 def describe_columns(task: Task) -> str:
-    train = _spread(task.dataset.train)
+    wider = [name for names in task.dataset.feature_sets.values() for name in names]
+    train = _spread(task.dataset.train).drop(columns=wider)
     levels = int(np.clip(_LEVELS_IN_ALL // max(1, train.select_dtypes("category").shape[1]), 4, 30))
     lines = [f"{name!r}: {_files(train[name], kind, task.spec.media_sizes)}" for name, kind in task.spec.media.items()]
     lines += [
@@ -102,10 +104,20 @@ def _summary(column: pd.Series, levels: int) -> str:
 
 
 def describe_sides(task: Task) -> str:
-    return "\n".join(
-        f"{join.name!r}, by {some_of(key.own for key in join.keys)}: "
-        + ", ".join(f"{column.name!r} ({column.kind})" for column in join.columns[:30])
-        for join in task.spec.joins
+    lines = []
+    for join in task.spec.joins:
+        how = f"by {some_of(key.own for key in join.keys)}"
+        if events := join.events:
+            how = f"dated by {events.time or 'its dates'!r}, {how}"
+        columns = ", ".join(f"{one.name!r} ({_SIDE_KINDS.get(one.kind, one.kind)})" for one in join.all_columns[:40])
+        lines.append(f"{join.name!r}, {how}: {columns}")
+    return "\n".join(lines)
+
+
+def describe_feature_sets(task: Task) -> str:
+    sets = task.dataset.feature_sets.items()
+    return "; ".join(
+        f"{name!r} has {len(names)}, such as {some_of(names[:: len(names) // 3 + 1])}" for name, names in sets
     )
 
 

@@ -72,12 +72,13 @@ def test_one_row_at_a_time_from_a_moved_model(kept, tmp_path):
                 together.Ja[place], abs=1e-5
             )
         row = {"ID": 9000, "x": 0.0, "count": None, "colour": "mauve", "day": pd.Timestamp("2024-01-05")}
-        with pytest.warns(UserWarning, match=r"never seen|no match in the side table"):
+        with pytest.warns(UserWarning, match="never seen"):
             fresh = [
                 model.predict(row, side_tables={"visits": pd.DataFrame({"id": [9000] * 2, "spent": s})})
                 for s in (3, -3)
             ]
-            model.predict(row)
+            with pytest.raises(dsray.DsrayError, match="visits has no rows for 1 of the rows"):
+                model.predict(row)
         assert [answer.y[0] for answer in fresh] == ["Ja", "Nein"]
         with pytest.raises(dsray.DsrayError, match="lacks 'count', 'colour', 'day'"):
             model.predict([{"id": 1, "x": 2}])

@@ -151,7 +151,7 @@ def test_the_target_never_travels_in_a_side_table(tmp_path):
     assert {name: list(table) for name, table in task.side_tables.items()} == {"extra": ["id", "shoe"]}
     assert list(task.features) == ["x", "count", "colour", "extra.shoe"]
     for told, expected in zip(
-        summary.warnings, ["holds the target", "gives the target away", "shares no key"], strict=True
+        summary.warnings, ["gives the target away", "holds the target", "shares no key"], strict=True
     ):
         assert expected in told
     with pytest.raises(DsrayError, match="holds the target"):
