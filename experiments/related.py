@@ -44,8 +44,15 @@ def measure(task: Path, out: Path) -> dict[str, float]:
     metric = json.loads((task / "private/task.json").read_text())["metric"]
     truth, score = pd.read_csv(task / "private/answers.csv", index_col="id").target, _score_of(run)
     files = {"private": run / "submission.csv", "featuretools": peers}
-    found = {name: LOSSES[metric](truth, pd.read_csv(file, index_col="id").target[truth.index]) for name, file in files.items()}
-    return {"reported": 1 - score if metric == "AUC" else score, **found, "ratio": found["private"] / found["featuretools"]}
+    found = {
+        name: LOSSES[metric](truth, pd.read_csv(file, index_col="id").target[truth.index])
+        for name, file in files.items()
+    }
+    return {
+        "reported": 1 - score if metric == "AUC" else score,
+        **found,
+        "ratio": found["private"] / found["featuretools"],
+    }
 
 
 def _score_of(run: Path) -> float:

@@ -3,7 +3,9 @@
 from typing import Any
 
 import pandas as pd
+from mlflow.exceptions import MlflowException
 
+from dsray.core.errors import DsrayError
 from dsray.predictor.predictor import Predictor
 
 
@@ -15,7 +17,10 @@ class _Served:
         spec = self._predictor._card.task
         params = params or {}
         as_of = params.get("as_of") or None
-        answer = self._predictor.predict(rows, probabilities=bool(params.get("probabilities")), as_of=as_of)
+        try:
+            answer = self._predictor.predict(rows, probabilities=bool(params.get("probabilities")), as_of=as_of)
+        except DsrayError as error:  # the server hides the message of any other error
+            raise MlflowException.invalid_parameter_value(str(error)) from None
         if spec.series:  # from a history, it makes rows of its own, which only their series and times identify
             return answer
         return answer.drop(columns=list(set(spec.header) - set(spec.form.columns)), errors="ignore")

@@ -5,7 +5,7 @@ import shutil
 import pandas as pd
 import pytest
 from side_support import MONTHS, make_orders, snapshots, write_task
-from support import command_here, infer, need_landlock, solve, tree_of, write_recipes
+from support import command_here, infer, need_landlock, solve, train_here, tree_of, write_recipes
 
 import dsray
 from dsray.core.options import TaskOptions
@@ -13,6 +13,9 @@ from dsray.data.findings import Findings
 from dsray.data.tables import from_frame
 from dsray.predictor.rows import prepare
 from dsray.predictor.sides import bring_up_to_date, nested_sides
+from dsray.recipes.catalog import Catalog
+from dsray.recipes.files import gather_sources
+from dsray.recipes.profile import profile_of
 
 ORDERS = make_orders()
 ROWS = snapshots(ORDERS)
@@ -125,8 +128,10 @@ def test_code_that_reads_a_side_table_uses_fresh_rows_by_every_road(code, tmp_pa
     else:
         assert list(batch) == pytest.approx(list(1 / (2 + theirs.groupby("customer_id").size()[:40])))
     nested = [one.astype({"placed": str}).to_dict("records") for _, one in theirs.groupby("customer_id")][:40]
-    served = mlflow.pyfunc.load_model(run / "model").predict(new.assign(orders=nested))
-    assert list(served.left) == pytest.approx(list(batch))
+    served = mlflow.pyfunc.load_model(run / "model")
+    assert list(served.predict(new.assign(orders=nested)).left) == pytest.approx(list(batch))
+    with pytest.raises(mlflow.MlflowException, match="orders has no earlier rows"):
+        served.predict(new)
     if code == READS_FILE:
         shutil.rmtree(run / "model/training")
         with pytest.raises(dsray.DsrayError, match="fresh side rows need the training data"):
@@ -138,13 +143,9 @@ def test_no_road_leads_a_candidate_to_the_future(tmp_path, shared_ray):
     run_with(PEEKS, tmp_path, refit=False)
 
 
-def test_recipes_draft_on_the_quick_features_and_improve_with_wider_ones(tmp_path, shared_ray):
-    result = solve(
-        write_task(tmp_path / "task", ROWS, orders=ORDERS),
-        tmp_path / "run",
-        recipes="forest",
-        max_nodes=4,
-        metric="auc",
-    )
-    assert any("side features by windows" in node.name for node in tree_of(tmp_path / "run").nodes if node.folds)
-    assert 0.8 < result.score < 0.99
+def test_recipes_draft_on_the_quick_features_and_improve_with_wider_ones(dated, tmp_path):
+    catalog, rows = Catalog(["forest"], gather_sources([]), profile_of(dated)), dated.dataset.test
+    wider, blank = catalog.recipes["forest"].improvements[0], dict.fromkeys(dated.dataset.feature_sets["windows"], 0.0)
+    for settings, reads_them in (({}, False), (wider.settings, True)):
+        predict = train_here(catalog.code("forest", settings), dated, dated.folds[0], tmp_path)
+        assert (predict(rows) != predict(rows.assign(**blank))).any() == reads_them

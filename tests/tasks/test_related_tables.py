@@ -201,3 +201,9 @@ def test_ids_that_only_count_up_alike_are_no_key(tmp_path):
     (tmp_path / "products.csv").unlink()
     task, _ = infer(write_task(tmp_path, people, IS_NEW, orders=orders))
     assert [(key.own, key.side) for key in task.spec.joins[0].keys] == [("id", "customer_id")]
+
+
+def test_sales_of_the_rows_own_day_are_not_joined_by_their_date(tmp_path):
+    rows, sales = (table.assign(shop="s" + (table.customer_id % 3).astype(str)) for table in (ROWS, ORDERS))
+    task, _ = infer(write_task(tmp_path, rows, sales=sales[["shop", "placed"]].rename(columns={"placed": "date"})))
+    assert [key.own for key in task.spec.joins[0].keys] == ["shop"] and task.spec.joins[0].events.as_of == ("date",)

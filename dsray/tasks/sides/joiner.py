@@ -95,6 +95,10 @@ class Joiner:
                 f"Name one, as in --set side_tables={side.table.name}:ITS_COLUMN=TRAIN_COLUMN"
             )
         timing = self._timing(side, finder, keys, entities, is_single, links) if entities else None
+        if side.named_time and not timing:
+            raise UnclearTime(
+                f"side_times names a time of {side.table.name}, which needs a key beside it, and rows with a time."
+            )
         if timing:
             keys = [key for key in entities if key.own not in timing.rows.columns][: 1 if is_single else _MOST_KEYS]
         elif not keys or (entities and entities[0].side not in side.table.frame):
@@ -144,7 +148,7 @@ class Joiner:
         named = side.named_time
         if named == "" or (side.named_keys and len(keys) > len(entities)):
             return None
-        if not named and self._describes_rows(finder, keys, entities):
+        if not named and self._describes_rows(finder, keys):
             return None
         if is_single:
             rows = self.times.dates(None) if side.dates else None
@@ -178,12 +182,13 @@ class Joiner:
         counted = (name for name in side.table.frame if side.kind(name) == "number" and words_of(name) == unit_of(name))
         return next((name for name in counted if side.reader.numbers(name).max() > 53), None), "its name"
 
-    def _describes_rows(self, finder: KeyFinder, keys: list[Key], entities: list[Key]) -> bool:
+    def _describes_rows(self, finder: KeyFinder, keys: list[Key]) -> bool:
         """Return whether a table is more columns of the rows themselves, at their times, and the test has those too."""
         times = [key for key in keys if key.is_time or unit_of(key.own)]
-        if not times or not self.test or len(times) == len(keys):
-            return bool(times) and len(times) == len(keys)
-        side = finder.keys_of(keys)[1]
+        if not times or not are_unique(side := finder.keys_of(keys)[1]):
+            return False
+        if len(times) == len(keys) or not self.test:
+            return len(times) == len(keys)
         probe = Join(name="", keys=keys, columns=[], aggregated=False)
         cells = probe.own_cells(self.test)
         at = [joined_keys([cells[key.own] for key in times], times), *finder.keys_of(times)]
@@ -283,8 +288,8 @@ class Joiner:
         finder: KeyFinder,
     ) -> Join:
         name, (seen, unseen) = side.table.name, (join.has_match(lookup, part) for part in rows)
-        if seen.all() and (~unseen).sum() > len(unseen) / 2:
-            raise DsrayError(f"{name} has rows for every training row, and none for most test rows. Add theirs.")
+        if len(unseen) and seen.mean() > 0.95 and unseen.mean() < (0.5 if seen.all() else 0.05):
+            raise DsrayError(f"{name} has rows for the training rows, and none for most test rows. Add theirs.")
         how = f"{'summed up' if join.aggregated else 'joined'} by {', '.join(key.own for key in join.keys)}"
         how += "".join(f", with {link.name} by {link.key.own}" for link in join.links)
         by_values = [match.key.side for match in finder.matches if match.by_values and match.key in join.keys]

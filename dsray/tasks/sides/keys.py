@@ -159,7 +159,8 @@ class KeyFinder:
         alike = count / len(mine.union(others))
         numbers = pd.to_numeric(common, errors="coerce").to_numpy(float)
         if np.isnan(numbers).any():  # words, such as towns, are shared by columns that mean other things
-            return alike if names_ids(own) or names_ids(theirs) or common.str.contains(r"\d").all() else 0.0
+            is_list = self.side.is_unique(theirs) and count > 0.9 * len(mine)
+            return alike if is_list or names_ids(own) or names_ids(theirs) or common.str.contains(r"\d").all() else 0.0
         if np.ptp(numbers) > _SPARSE * count:
             return alike if names_ids(own) else 0.0
         subjects = self.own.subject(own), self.side.subject(theirs)
