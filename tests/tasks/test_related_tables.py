@@ -207,3 +207,12 @@ def test_sales_of_the_rows_own_day_are_not_joined_by_their_date(tmp_path):
     rows, sales = (table.assign(shop="s" + (table.customer_id % 3).astype(str)) for table in (ROWS, ORDERS))
     task, _ = infer(write_task(tmp_path, rows, sales=sales[["shop", "placed"]].rename(columns={"placed": "date"})))
     assert [key.own for key in task.spec.joins[0].keys] == ["shop"] and task.spec.joins[0].events.as_of == ("date",)
+
+
+@pytest.mark.parametrize(
+    "coded", [(ORDERS.placed - pd.Timestamp("1899-12-30")).dt.days, ORDERS.placed.map(pd.Timestamp.timestamp)]
+)
+def test_dates_that_were_saved_as_numbers_are_not_summed_up(tmp_path, coded):
+    with pytest.raises(DsrayError, match="'placed' in orders.csv seems to hold dates"):
+        infer(write_task(tmp_path, ROWS, orders=ORDERS.assign(placed=coded)))
+    assert "days since" not in str(list(infer(tmp_path, side_times="orders.csv:none")[0].features))

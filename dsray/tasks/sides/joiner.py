@@ -162,6 +162,7 @@ class Joiner:
         column, source = (named, FROM_OPTION) if named else self._own_or_linked_time(side, entities, links)
         if not column:
             if self.times.has_dates:
+                self.times.check_no_coded_dates(side)
                 self.findings.warn(f"{side.table.name} has no time, so each row sees all of it, whatever came later.")
             return None
         are_dates = column not in side.table.frame or side.kind(column) == "time"

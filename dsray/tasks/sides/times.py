@@ -1,7 +1,7 @@
 """Chooses each row's time and each side row's, and asks where that can't be told."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from dsray.data.sides.events import as_days
 from dsray.data.tables import Table, from_frame
 from dsray.data.typed_reader import TypedReader
 from dsray.tasks.roles import named_column
-from dsray.tasks.sides.keys import Keyed, words_of
+from dsray.tasks.sides.keys import Keyed, names_ids, words_of
 from dsray.tasks.times import NEARLY_ALL, time_columns
 
 END = "end"  # as the option as_of, it lets rows see every side row
@@ -32,6 +32,13 @@ _HAPPENED = re.compile(
 _UNIT = r"(day|week|month|year|period|date|time ?stamp|time|ts|t|step)( (no|num|number|index|id))?"
 _COUNTED = re.compile(rf"(?:[a-z]+ ){{0,2}}?{_UNIT}")
 _ROW_COUNTED = re.compile(rf"(({_PREDICTED_AT}) )?{_UNIT}|{_PREDICTED_AT}")
+_AROUND = pd.Timedelta(days=1500)
+_CODINGS: dict[str, Callable[[pd.Timestamp], float]] = {
+    "a spreadsheet's day numbers": lambda date: (date - pd.Timestamp("1899-12-30")).days,
+    "seconds since 1970": lambda date: date.timestamp(),
+    "milliseconds since 1970": lambda date: date.timestamp() * 1000,
+    "digits with no dashes": lambda date: int(f"{date:%Y%m%d}"),
+}
 
 
 class UnclearTime(DsrayError):
@@ -132,6 +139,19 @@ class RowTimes:
                 f"{own[0]!r} seems to be the rows' time, and can't be compared with the times of {side}. Write both as "
                 f"dates, or give one for all rows with --set as_of=DATE, or all of {side} with --set as_of={END}"
             )
+
+    def check_no_coded_dates(self, side: Keyed) -> None:
+        """Ask, if a side table's numbers are dates of the rows' period, as a spreadsheet or a database counts them."""
+        dates = self.rows[self._dated].stack()
+        ends = dates.min() - _AROUND, dates.max() + _AROUND
+        for name in (name for name in side.table.frame if side.kind(name) == "number" and not names_ids(name)):
+            low, high = side.reader.numbers(name).quantile([0.25, 0.75])
+            for coding, code in _CODINGS.items():
+                if code(ends[0]) <= low < high <= code(ends[1]):
+                    raise UnclearTime(
+                        f"{name!r} in {side.table.name} seems to hold dates as {coding}. Write them as dates, so that "
+                        f"rows see only earlier ones. If it doesn't, add --set side_times={side.table.name}:none"
+                    )
 
     @cached_property
     def _counted(self) -> list[str]:
