@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from dsray import qa
     from dsray.api.agent import Agent, Chat, Data, load_data
+    from dsray.api.estimators import Classifier, Regressor
     from dsray.api.models import load_model, predict
     from dsray.api.solution import run_solution
     from dsray.core.errors import DsrayError
@@ -19,9 +20,11 @@ if TYPE_CHECKING:
 __all__ = [
     "Agent",
     "Chat",
+    "Classifier",
     "Data",
     "DsrayError",
     "Predictor",
+    "Regressor",
     "Result",
     "RunView",
     "load_data",
@@ -33,6 +36,8 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Classifier": "dsray.api.estimators",
+    "Regressor": "dsray.api.estimators",
     "DsrayError": "dsray.core.errors",
     "Predictor": "dsray.predictor.predictor",
     "Result": "dsray.results.result",

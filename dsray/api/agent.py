@@ -9,12 +9,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dsray.core.errors import DsrayError, did_you_mean
+from dsray.core.errors import NO_TEST_FILE, DsrayError, did_you_mean
 from dsray.core.options import FILE_OPTIONS, Options, parse_options
 from dsray.results.result import Result
 from dsray.runs.presets import DEFAULT_STRATEGY, read_strategy, resolve_options
 
 if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
     from dsray.data.sources import Source, Tables
     from dsray.data.tables import Table
     from dsray.report.terminal import Terminal
@@ -48,19 +51,22 @@ class Data:
 
 
 def load_data(
-    source: Source,
-    target: str | Sequence[str] | None = None,
+    source: Source | np.ndarray,
+    target: str | Sequence[Any] | np.ndarray | pd.Series | pd.DataFrame | None = None,
     metric: str | Callable[..., float] | None = None,
     *,
-    test: Source | None = None,
+    test: Source | np.ndarray | None = None,
     **options: Any,
 ) -> Data:
     """Read a competition folder, a zip, one table or a DataFrame. `test` holds the rows to predict.
+
+    `target` names the column to predict or, as in `load_data(X, y)`, holds a value for each row.
 
     `options` are those that say which files to read and how, such as `sheet` or `side_tables`.
 
     The target and the metric are inferred when a run starts, unless they are given here or to the agent.
     """
+    from dsray.api.arrays import as_table, with_targets
     from dsray.data.locate import NoTable
     from dsray.data.sources import read_rows, read_tables
     from dsray.metrics.catalog import find_metric
@@ -71,6 +77,8 @@ def load_data(
         raise DsrayError(
             f"load_data has no argument {unknown[0]!r}. {did_you_mean(unknown[0], ('target', 'metric', *FILE_OPTIONS))}"
         )
+    source, test = as_table(source), as_table(test)
+    source, target = with_targets(source, target)
     given = parse_options({"target": target, "metric": metric, **options})
     test_table = None if test is None else read_rows(test, given)
     try:
@@ -138,6 +146,12 @@ class Agent:
         if not self._options.kind.is_chat:
             raise DsrayError(f"{self._strategy} is no conversation. Chat with agent, simple or explorer.")
         return Chat(self, data)
+
+    def _fit(self, rows: Source) -> Result:
+        """Run for an estimator, whose user has no use for a submission."""
+        from dsray.report.terminal import Terminal
+
+        return self._run(rows, None, Terminal(self._quiet, ignored=(NO_TEST_FILE,)), clock.monotonic())
 
     def _run(self, data: Any, description: str | None, terminal: Terminal, began: float) -> Result:
         from dsray.runs.start import start_run, terminal_for

@@ -18,7 +18,7 @@ def sync_runs(path: Path, terminal: Terminal) -> None:
         raise DsrayError(f"{path} holds no run. Give a run folder, or the folder that holds some.")
     store = tracking_uri(home)
     for folder in runs:
-        _sync(folder, store, with_view=False)
+        _sync(folder, store)
         terminal.say(f"{short(folder.path)} is up to date in {without_password(store)}")
 
 
@@ -30,7 +30,7 @@ def show_dashboard(path: Path, port: int | None, terminal: Terminal) -> None:
         raise DsrayError(f"{path} holds no run. Give a run folder, or the folder that holds some.")
     port = None if is_server(store) else free_port(port)
     terminal.say(f"Opening {without_password(store)}", "dim")
-    pages = _sync(runs[-1], store, with_view=True) if runs else None
+    pages = _sync(runs[-1], store) if runs else None
     if port is None:
         _show_links(without_password(store).rstrip("/"), pages, terminal)
         return
@@ -54,13 +54,13 @@ def _runs_in(path: Path) -> tuple[Path, list[RunFolder]]:
     return path.parent if is_run else path, [RunFolder(file.parent) for file in begun]
 
 
-def _sync(folder: RunFolder, store: str, with_view: bool) -> Pages:
+def _sync(folder: RunFolder, store: str) -> Pages:
     from dsray.results.view import RunView
 
     current = folder.report.exists() and folder.report.stat().st_mtime >= folder.journal.stat().st_mtime
     if not current and (run := RunView(folder.path)).state != "running":
         run.report()
-    return sync(folder, store, with_view)
+    return sync(folder, store)
 
 
 def _show_links(address: str, pages: Pages | None, terminal: Terminal) -> None:

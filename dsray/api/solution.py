@@ -88,7 +88,7 @@ def _train_and_predict(file: Path, fit: Callable[..., Any], run: RunFolder, rows
         order = time_order(features, data.time_columns)
         predicted = predict(features.take(order).reset_index(drop=True))
         predicted = task.spec.kind.check(predicted, len(features))[np.argsort(order)]
-    rule = None if card.rule is None else np.array(card.rule)
+    predicted, rule = card.adjustment.apply(predicted), card.decision_rule
     if table:
         write_table(lay_out(table, task.spec, predicted, rule, probabilities=False), out)
     else:

@@ -1,15 +1,20 @@
 """The Typer app, and the flags and helpers that its commands share."""
 
+import contextlib
 import json
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 import yaml
 
 from dsray.core.errors import DsrayError
 from dsray.results.result import Result
+
+if TYPE_CHECKING:
+    from dsray.report.terminal import Terminal
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -75,3 +80,13 @@ def conclude(work: Callable[[], Result], as_json: bool) -> None:
         stored = json.loads((result.folder / "result.json").read_bytes())
         print(json.dumps({"output": result.output} | stored | {"folder": result.folder}, default=str))
     finish(result)
+
+
+@contextlib.contextmanager
+def warnings_shown() -> Iterator["Terminal"]:
+    from dsray.report.terminal import Terminal
+
+    terminal = Terminal()
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
+        yield terminal

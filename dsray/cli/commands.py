@@ -1,4 +1,4 @@
-"""The commands that search, predict and benchmark."""
+"""The commands that search and benchmark."""
 
 import sys
 import warnings
@@ -116,6 +116,7 @@ def resume(
     workers: Workers = None,
     address: Address = None,
     gpus_per_worker: GpusPerWorker = None,
+    start_from: Annotated[list[str] | None, flag("A solution, or another run, to add.", "FILE|DIR")] = None,
     set: Annotated[list[str] | None, flag("Change an option of the model or the workers.", "KEY=VALUE")] = None,
     quiet: Quiet = False,
     json: Json = False,
@@ -132,38 +133,9 @@ def resume(
         changes = {name: context.params[name] for name in named if context.params[name] is not None}
         changes |= dict(map(assignment, set or ()))
         extra = Limits(seconds=given.time, nodes=given.max_nodes, dollars=given.max_cost)
-        return resume_run(folder, extra, changes, Terminal(quiet or json), context.obj)
+        return resume_run(folder, extra, changes, Terminal(quiet or json), context.obj, starts=start_from or ())
 
     conclude(go_on, json)
-
-
-@app.command()
-def predict(
-    folder: Annotated[Path, typer.Argument(help="A run folder, or a copy of its model folder.", metavar="DIR")],
-    rows: Annotated[Path, typer.Argument(help="A table with the columns that the model was trained on.")],
-    out: Annotated[Path | None, flag("A .csv, .tsv, .jsonl or .parquet file. By default, print CSV.", "FILE")] = None,
-    probabilities: Annotated[bool, typer.Option("--probabilities", help="Give each class's probability.")] = False,
-    side: Annotated[list[Path] | None, flag("A side table with new rows. Repeat it for more.", "FILE")] = None,
-    history: Annotated[Path | None, flag("Newer history, for a forecaster to start from.", "FILE")] = None,
-    retrain: Annotated[bool, typer.Option("--retrain", help="Train again if the saved models can't be used.")] = False,
-    set: Annotated[list[str] | None, flag("decimal, day_first, encoding, sheet, media or as_of.", "KEY=VALUE")] = None,
-) -> None:
-    """Predict new rows with a run's winner."""
-    from dsray.api import models
-    from dsray.report.terminal import Terminal
-    from dsray.results.table_files import without_formulas
-
-    terminal, options = Terminal(), dict(map(assignment, set or ()))
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: terminal.warn(str(message))
-        how = {"probabilities": probabilities, "side_tables": side or (), "history": history, **options}
-        answer = models.predict(folder, rows, out, retrain=retrain, **how)
-        answer = answer if out else without_formulas(answer)
-    if out:
-        terminal.say(f"Wrote {len(answer):,} row{'s' if len(answer) != 1 else ''} to {out}")
-    else:
-        text = answer.to_csv(index=False, lineterminator="\n")
-        print("\n".join(map(printable, text.split("\n"))) if sys.stdout.isatty() else text, end="")
 
 
 @app.command()

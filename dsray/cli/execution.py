@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from dsray.cli import ask, commands, doctor, qa, review  # noqa: F401 - each adds its commands
+from dsray.cli import ask, commands, doctor, models, qa, review  # noqa: F401 - each adds its commands
 from dsray.cli.app import app
 from dsray.core.errors import DsrayError
 from dsray.core.utils.strings import printable

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dsray.cli.app import Quiet, app, flag
+from dsray.cli.app import Quiet, app, flag, warnings_shown
 
 Folder = Annotated[Path, typer.Argument(help="The run folder.", metavar="DIR")]
 Runs = Annotated[Path, typer.Argument(help="A run folder, or the folder that holds some.", metavar="DIR")]
@@ -48,11 +48,15 @@ def sync(folder: Runs, quiet: Quiet = False) -> None:
 @app.command()
 def export(
     folder: Folder,
-    out: Annotated[Path, flag("A table for the submission, or a .py file for the code.", "FILE")],
+    out: Annotated[Path, flag("A table for the submission, or a .py or .ipynb file for the code.", "FILE")],
     node: Annotated[int | None, flag("The node's number. By default, the winner.", "N")] = None,
+    standalone: Annotated[
+        bool, typer.Option("--standalone", help="Write code that goes from the task's files to its submission, without dsray.")
+    ] = False,
 ) -> None:
     """Write any node's submission or code."""
     from dsray.report.terminal import Terminal
     from dsray.results.view import open_run
 
-    Terminal().say(f"Wrote {open_run(folder).export(out, node)}")
+    with warnings_shown() as terminal:
+        terminal.say(f"Wrote {open_run(folder).export(out, node, standalone)}")

@@ -4,6 +4,8 @@ import difflib
 from collections.abc import Iterable
 from itertools import islice
 
+NO_TEST_FILE = "There is no test file, so submission.csv holds out-of-fold predictions of the table's own rows."
+
 
 class DsrayError(Exception):
     """A problem that the user can fix. The message names the cause and the fix."""

@@ -34,6 +34,7 @@ class TaskSummary(Record):
     metric: str
     direction: Literal["maximize", "minimize"]
     folds: int
+    serves_one_model: bool = False  # of each node, and not the average of its folds
     verified: bool = True  # False where scripts print their own scores
     scored: bool = True  # False for an analysis, whose nodes give answers and have no score
     fingerprint: str
@@ -123,7 +124,14 @@ class NodeSampled(Work):
     estimate: float
 
 
-class FoldScored(Work):
+class ModelSaved(Work):
+    """A job that trained a model."""
+
+    model_bytes: int = 0  # 0 if it was not kept
+    predict_seconds: float | None = None  # for 1,000 rows
+
+
+class FoldScored(ModelSaved):
     type: Literal["fold_scored"] = "fold_scored"
     fold: int
     score: Score
@@ -165,7 +173,7 @@ class Acted(Work):
     failed: bool = False
 
 
-class NodeRefitted(Work):
+class NodeRefitted(ModelSaved):
     type: Literal["node_refitted"] = "node_refitted"
 
 

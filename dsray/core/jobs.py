@@ -44,6 +44,7 @@ class FitJob(Job):
     past: pd.DataFrame | None = None  # for a forecast, the training rows' columns that only the history has
     predicts_test: bool = True
     keep_model: bool = False
+    times_predict: bool = False
     training_sample: int = 0
     embed_limit: float = 0.0  # seconds for its EmbedJob, if that may take longer than a fold
 
@@ -54,6 +55,16 @@ class EmbedJob(Job):
 
     That is a float32 array in NumPy's format, of the training rows and then the test rows.
     """
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PermuteJob(Job):
+    """A saved model's predictions for some training rows, and then for them with each group of columns from `donors`."""
+
+    model: bytes
+    rows: np.ndarray
+    donors: np.ndarray
+    groups: list[list[str]]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -71,4 +82,5 @@ class JobResult:
     gpu_seconds: float = 0.0  # of a whole GPU
     embed_seconds: float = 0.0  # of `seconds`, in fetching weights and in making or awaiting the embedding
     model: bytes = b""  # a pickle from the candidate, which only a confined process may load
+    predict_seconds: float | None = None  # for 1,000 rows
     workspace: dict[str, bytes] = field(default_factory=dict)  # scratch files, where they are to be kept

@@ -120,6 +120,8 @@ class Node:
     rating: float | None = None  # a reviewer's, from 1 to 5
     accepted: bool | None = None  # by a reviewer, or by a known answer
     estimate: float | None = None  # seconds for a fold, from a run on a sample
+    model_bytes: dict[int | None, int] = field(default_factory=dict)  # by fold. None is the refit.
+    predict_seconds: float | None = None  # for 1,000 rows, by one of its models
     gain: float = 0.0  # the share by which it lowered the blend's loss when it finished
 
     @property

@@ -90,7 +90,7 @@ class Tree:
             case events.NodeFinished():
                 self._finish(event, entry.time)
             case events.NodeRefitted():
-                self._spend(event, refitted=True)
+                self._spend(event, refitted=True, **self._saved(event, None))
             case events.BranchDropped():
                 self.dropped[event.branch] = event.reason
             case events.RunStopped():
@@ -142,10 +142,16 @@ class Tree:
         node = self.nodes[event.node]
         self._spend(
             event,
+            **self._saved(event, event.fold),
             folds=node.folds | {event.fold: event.score},
             fold_times=(*node.fold_times, round(event.seconds - event.embed_seconds, 2)),
             training_score=node.training_score if event.training_score is None else event.training_score,
         )
+
+    def _saved(self, event: events.ModelSaved, fold: int | None) -> dict[str, Any]:
+        node = self.nodes[event.node]
+        sizes = node.model_bytes | ({fold: event.model_bytes} if event.model_bytes else {})
+        return {"model_bytes": sizes, "predict_seconds": node.predict_seconds or event.predict_seconds}
 
     def _spend(self, work: events.Work, **changes: Any) -> Node:
         node, self.seconds = self.nodes[work.node], self.seconds + work.seconds

@@ -182,6 +182,9 @@ class RunFolder:
         """Return the file with the library versions that a node's models were saved with."""
         return self.node(node) / "versions.json"
 
+    def importance(self, node: int) -> Path:
+        return self.node(node) / "importance.json"
+
     def drop_models(self, node: int) -> None:
         for file in self.node(node).glob("*.pickle"):
             file.unlink()

@@ -98,6 +98,19 @@ def score_of(node: Node) -> float | None:
     return fmean(fold.value for fold in node.folds.values()) if node.folds and node.works else None
 
 
+def size_and_time(tree: Tree, node: Node) -> tuple[int | None, float | None]:
+    """Return the bytes of the models that a node predicts new rows with, and their seconds for 1,000 rows."""
+    if node.proposal and node.proposal.weights:
+        sizes, times = zip(*(size_and_time(tree, tree.nodes[one]) for one in node.proposal.weights), strict=True)
+        return None if None in sizes else sum(sizes), None if None in times else sum(times)
+    folds: list[int | None] = [*[None] * node.refitted, *sorted(node.folds)]
+    used = folds[:1] if tree.start.task.serves_one_model else folds
+    if not node.works or not used:
+        return None, None
+    size = sum(node.model_bytes[fold] for fold in used) if node.model_bytes.keys() >= set(used) else None
+    return size, node.predict_seconds and node.predict_seconds * len(used)
+
+
 def standing(tree: Tree, node: Node) -> float:
     """Return a key to rank a node by. Lower is better, and a node with no score has infinity."""
     return tree.relative_loss(node) if node.works and (node.score or node.folds) else float("inf")

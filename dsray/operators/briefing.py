@@ -80,6 +80,7 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
         "forward": task.dataset.splitter.times is not None,
         "media": sorted(set(task.spec.media.values())),
         "side_tables": describe_sides(task),
+        "monotone": task.spec.monotone,
         "dated": bool(task.dataset.dated),
         "undated": len(task.spec.joins) > len(task.dataset.dated),
         "feature_sets": describe_feature_sets(task),

@@ -10,9 +10,9 @@ from dsray.core.node import Node, Proposal
 from dsray.core.tree import Tree
 
 
-def gather_starts(names: Iterable[str], read: Callable[[Path], str]) -> dict[str, str]:
+def gather_starts(names: Iterable[str], read: Callable[[Path], str], first: int = 1) -> dict[str, str]:
     starts = {}
-    for number, name in enumerate(names, 1):
+    for number, name in enumerate(names, first):
         path = Path(name).expanduser()
         inside = [path / "best_solution.py", path / "solution.py"] if path.is_dir() else [path]
         if (file := next((file for file in inside if file.suffix == ".py" and file.is_file()), None)) is None:

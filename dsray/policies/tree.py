@@ -145,8 +145,9 @@ class StartFirst:
         self._policy = policy
 
     def decide(self, tree: Tree, capacity: Capacity) -> Decision:
-        if len(tree.nodes) < len(self._starts):
-            idea = Idea(kind="start", name=self._starts[len(tree.nodes)])
+        drafted = {tree.nodes[root].request.idea.name for root in tree.branches}
+        if name := next((name for name in self._starts if name not in drafted), None):
+            idea = Idea(kind="start", name=name)
             return Request(step="draft", idea=idea, reason="you gave it to start from")
         return self._policy.decide(tree, capacity)
 

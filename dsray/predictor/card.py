@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 from pydantic import Field, ValidationError
 
 from dsray.core.errors import DsrayError
@@ -13,6 +14,7 @@ from dsray.core.utils.files import link_or_copy, write_durably
 from dsray.journal.folder import RunFolder, stage_name
 from dsray.predictor.training import Training
 from dsray.predictor.versions import installed
+from dsray.scoring.adjustments import Adjustment
 from dsray.scoring.bands import Bands
 from dsray.scoring.blending import Fitted, Mixture
 from dsray.tasks.task import TaskSpec
@@ -28,13 +30,20 @@ class ModelCard(Record):
     task: TaskSpec
     mixture: Mixture
     rule: list[float] | None
-    bands: Bands | None = None  # if it gives quantiles
+    adjustment: Adjustment = Adjustment()
+    bands: list[Bands] = Field(default_factory=list)  # for each numeric target
+    score: float | None = None  # on the run's held-out rows
+    predict_seconds: float | None = None  # for 1,000 rows
     threads: int
     pretrained: list[str] = Field(default_factory=list)  # the weights that its members may load by name
     packages: Requirements = ()  # that its members declare
     side_file_readers: list[int] = Field(default_factory=list)  # nodes that are fitted again to fresh side rows
     reads_side_rows: bool = False
     versions: dict[int, dict[str, str]] = Field(default_factory=dict)  # by node
+
+    @property
+    def decision_rule(self) -> np.ndarray | None:
+        return None if self.rule is None else np.array(self.rule)
 
     @property
     def nodes(self) -> list[int]:
@@ -69,11 +78,11 @@ def read_card(folder: Path) -> ModelCard:
         raise DsrayError(f"{folder / CARD} is damaged. Restore it, or resume its run.") from None
 
 
-def write_model(run: RunFolder, tree: Tree, card: ModelCard) -> None:
-    """Write the run's model folder. The card changes in one step, once all that it names is in place."""
-    models, training = card.mixture.models(), Training(run.model)
-    files = {run.model / MEMBERS / member_file(model): run.saved_model(model.node, model.fold) for model in models}
-    files |= {run.model / LOOKUPS / file.name: file for file in run.task.glob(f"{LOOKUPS}/*.arrow")}
+def write_model(run: RunFolder, tree: Tree, card: ModelCard, folder: Path) -> None:
+    """Write a model folder. The card changes in one step, once all that it names is in place."""
+    models, training = card.mixture.models(), Training(folder)
+    files = {folder / MEMBERS / member_file(model): run.saved_model(model.node, model.fold) for model in models}
+    files |= {folder / LOOKUPS / file.name: file for file in run.task.glob(f"{LOOKUPS}/*.arrow")}
     for path, source in files.items():
         if source.exists() and not (path.exists() and path.samefile(source)):
             link_or_copy(source, path)
@@ -84,7 +93,7 @@ def write_model(run: RunFolder, tree: Tree, card: ModelCard) -> None:
         "versions": {node: json.loads(file.read_bytes()) for node, file in saved.items() if file.exists()},
         "task": card.task.model_copy(update={"secret_paths": ()}),
     }
-    write_durably(run.model / CARD, card.model_copy(update=facts).model_dump_json())
+    write_durably(folder / CARD, card.model_copy(update=facts).model_dump_json())
     training.keep_only(card.nodes)
-    for stale in set(run.model.glob(f"{MEMBERS}/*.pickle")) - set(files):
+    for stale in set(folder.glob(f"{MEMBERS}/*.pickle")) - set(files):
         stale.unlink()

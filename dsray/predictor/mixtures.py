@@ -23,7 +23,7 @@ def mixture_of(tree: Tree, task: Task, node: Node) -> Mixture:
         return Mixture(weights=list(weights.values()), parts=[mixture_of(tree, task, tree.nodes[n]) for n in weights])
     refit = Fitted(node=node.id, fold=None)
     folds: list[Mixture | Fitted] = [Fitted(node=node.id, fold=fold) for fold in sorted(node.folds)]
-    if task.leaves_rows_unused:  # forward in time, only the first fold has trained on nearly all the past
+    if task.serves_one_model:
         return Mixture(weights=[1.0], parts=[refit if node.refitted else folds[0]])
     average = Mixture(weights=[1 / len(folds)] * len(folds), parts=folds)
     # The refit has seen more rows, and the average has less noise.

@@ -17,8 +17,10 @@ from dsray.data.media.layouts import rows_of_files
 from dsray.data.sides.events import own_ages
 from dsray.data.sources import Source, read_rows
 from dsray.data.tables import Table
+from dsray.predictor.card import ModelCard
 from dsray.predictor.sides import Current, require_columns
 from dsray.problems.form import Form
+from dsray.scoring.bands import SeriesFacts
 from dsray.tasks.media_columns import MediaReader
 from dsray.tasks.series.future import FUTURE
 from dsray.tasks.task import TaskSpec
@@ -38,7 +40,7 @@ def read_new_rows(source: Source, spec: TaskSpec, options: TaskOptions) -> tuple
             raise DsrayError(f"{path} holds no {kind} files. Give a folder of them, or a table that names them.")
         return rows_of_files(path.name or str(path), files, column, spec.ids_have_suffix), index
     table = read_rows(source, options)
-    return table if _ids(table, spec) else table.with_blank_rows(), MediaIndex.of(path, options.media)
+    return table if row_ids(table, spec) else table.with_blank_rows(), MediaIndex.of(path, options.media)
 
 
 def find_files(
@@ -70,14 +72,16 @@ def prepare(
 
 
 def lay_out(
-    table: Table, spec: TaskSpec, predicted: np.ndarray, rule: np.ndarray | None, probabilities: bool
+    table: Table, spec: TaskSpec, predicted: np.ndarray, rule: np.ndarray | None, probabilities: bool, threshold: float | None = None
 ) -> pd.DataFrame:
     """Return the predictions in the submission's form, or else as each class's probability."""
     if probabilities and not spec.kind.has_probabilities:
         raise DsrayError(f"The problem is {spec.problem}, so the model gives no probabilities.")
     form = Form(problem=spec.problem, columns=spec.classes) if probabilities else spec.form
+    if threshold is not None:
+        form, rule = labelling_form(spec), np.array([threshold])
     cells = spec.kind.cells(form, predicted, rule)
-    ids = _ids(table, spec)
+    ids = row_ids(table, spec)
     if spec.row_column and spec.row_column not in ids:
         ids[spec.row_column] = pd.Series(table.row_number(np.arange(len(cells))))
     ids = {name: values for name, values in ids.items() if name not in cells}
@@ -86,11 +90,51 @@ def lay_out(
             name: table.text(own) for name, own in table.match([*spec.series.keys, *spec.series.time_columns]).items()
         }
         return pd.concat([pd.DataFrame(ids), cells], axis=1)
-    order = [*ids, *cells] if probabilities else [name for name in spec.header if name in ids or name in cells]
+    order = [*ids, *cells] if form is not spec.form else [name for name in spec.header if name in ids or name in cells]
     return pd.concat([pd.DataFrame(ids), cells], axis=1)[order]
 
 
-def _ids(table: Table, spec: TaskSpec) -> dict[str, pd.Series]:
+def check_threshold(spec: TaskSpec, threshold: float | None, probabilities: bool) -> None:
+    if threshold is None:
+        return
+    if spec.problem not in ("binary", "multilabel"):
+        raise DsrayError(f"A threshold is for two classes or for labels, and the problem is {spec.problem}.")
+    if probabilities:
+        raise DsrayError("A threshold gives labels, so leave out either it or probabilities.")
+    if not 0 <= threshold <= 1:
+        raise DsrayError(f"The threshold is a probability from 0 to 1, and not {threshold}.")
+
+
+def labelling_form(spec: TaskSpec) -> Form:
+    """Return the submission's form if that holds labels, and else one that does."""
+    if spec.form.labels and not spec.form.top:
+        return spec.form
+    if spec.problem == "binary":
+        return Form(problem=spec.problem, columns=spec.targets[:1], labels=[spec.classes])
+    return Form(problem=spec.problem, columns=spec.classes, labels=[["0", "1"]] * len(spec.classes))
+
+
+def intervals(card: ModelCard, share: float, predicted: np.ndarray, facts: SeriesFacts | pd.DataFrame) -> pd.DataFrame:
+    """Return each target's `_low` and `_high`, between which lies this share of the true values."""
+    spec = card.task
+    if spec.problem != "regression":
+        raise DsrayError(f"An interval is for a numeric target, and the problem is {spec.problem}.")
+    if not 0 < share < 1:
+        raise DsrayError(f"The interval is a share between 0 and 1, such as 0.9, and not {share}.")
+    if not card.bands:
+        raise DsrayError(
+            f"This model has no intervals. In its run folder, add --node {int(card.winner.split()[0])}. "
+            "A forecast of millions of rows has them only if its run had --quantiles."
+        )
+    if (1 - share) * (card.bands[0].count + 1) < 2:
+        raise DsrayError(f"The run held out {card.bands[0].count:,} rows, too few for so sure an interval. Ask for less.")
+    ends, levels = {}, [(1 - share) / 2, (1 + share) / 2]
+    for target, bands, values in zip(spec.targets, card.bands, predicted.reshape(len(predicted), -1).T, strict=True):
+        ends[f"{target}_low"], ends[f"{target}_high"] = bands.quantiles(levels, values, facts).T
+    return pd.DataFrame(ends)
+
+
+def row_ids(table: Table, spec: TaskSpec) -> dict[str, pd.Series]:
     """Return the submission's columns that identify its rows, as far as the table has them."""
     ids = {name: table.text(own) for name, own in table.match(spec.header).items() if name not in spec.form.written}
     if (derived := spec.derived_id) and derived.name not in ids and (values := derived.values(table)) is not None:

@@ -1,7 +1,7 @@
 """The rows that a run's jobs share."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +28,7 @@ class Dataset:
     time_columns: tuple[str, ...] = ()
     series: SeriesSpec | None = None
     dated: tuple["Join", ...] = ()  # the side tables that each row sees up to its own time
+    monotone: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def feature_sets(self) -> dict[str, tuple[str, ...]]:

@@ -46,6 +46,7 @@ class Profile:
     text_length: int  # characters in a row's texts together, which few rows exceed
     target_length: int  # likewise, for a target that is a text
     feature_sets: dict[str, int] = field(default_factory=dict)  # how many further side tables' features each has
+    monotone: dict[str, int] = field(default_factory=dict)
     series: int = 0  # how many there are to forecast. The rest are 0 for any other task.
     length: int = 0  # steps, of a typical series' history
     season: int = 0
@@ -111,7 +112,8 @@ def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profi
     centred = (labels - labels.mean(axis=0)) / (labels.std(axis=0) + 1e-300)
     return Profile(
         problem=task.dataset.kind.name,
-        metric=task.dataset.metric,
+        metric=task.spec.trained_for,
+        monotone=task.spec.monotone,
         classes=task.kind.classes,
         targets=task.kind.targets,
         rows=len(train),

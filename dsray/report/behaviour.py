@@ -1,15 +1,18 @@
 """How the winner behaves on the held-out rows: what it follows, and where it is wrong."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
-from dsray.predictor.card import CARD, read_card
-from dsray.report.features import Feature, important_features
+from dsray.predictor.card import CARD, ModelCard, read_card
+from dsray.report.classifier_charts import classifier_charts
+from dsray.scoring.adjustments import Adjustment
+from dsray.scoring.importance import Importance
+from dsray.scoring.associations import Feature, important_features
 from dsray.report.forecasts import errors_by_step, forecast_charts
 from dsray.tasks.task import Task
 
@@ -38,7 +41,9 @@ class Behaviour:
     """The report's charts of the winner's predictions. Each is empty where it can't apply."""
 
     rows: int = 0
-    features: list[Feature] = field(default_factory=list)
+    importance: Importance | None = None
+    features: list[Feature] = field(default_factory=list)  # where there is no importance
+    classifier: list[dict[str, Any]] = field(default_factory=list)  # for a few classes
     unmeasured: list[str] = field(default_factory=list)  # columns of text, images and sound
     confusion: Confusion | None = None
     labels: list[LabelErrors] = field(default_factory=list)
@@ -57,22 +62,26 @@ def behaviour_of(folder: RunFolder, tree: Tree, winner: Node | None) -> Behaviou
     if predicted.dtype.kind != "f":
         return Behaviour()
     spec, rows = task.spec, np.concatenate([task.folds[fold].held for fold in sorted(winner.folds)])
+    card = _card_of(folder, winner)
+    predicted = (adjustment := card.adjustment if card else Adjustment()).apply(predicted)
     if spec.series:  # its predictions follow each series' history, and not the columns
         charts, by_step = (
-            forecast_charts(folder, tree, task, winner),
+            forecast_charts(folder, tree, task, winner, adjustment),
             errors_by_step(task, sorted(winner.folds), predicted),
         )
         return Behaviour(len(rows), forecasts=charts, by_step=by_step)
-    measured = [column.name for column in spec.columns if column.kind in _MEASURED]
-    found = Behaviour(
-        len(rows),
-        important_features(task.dataset.train[measured], rows, predicted),
-        [column.name for column in spec.columns if column.kind not in (*_MEASURED, "key")],
-    )
+    found = Behaviour(len(rows))
+    if (measured := folder.importance(winner.id)).exists():
+        found.importance = Importance.model_validate_json(measured.read_bytes())
+    else:
+        found.features = important_features(task.features.select_dtypes(exclude="str"), rows, predicted)
+        found.unmeasured = [column.name for column in spec.columns if column.kind not in (*_MEASURED, "key")]
+    if task.kind.has_probabilities:
+        found.classifier = classifier_charts(task, rows, predicted)
     truth = task.labels[rows]
     if task.kind.errors_shown_as == "residuals":
         found.residuals = _residuals(spec.targets, truth, predicted)
-    elif (rule := _rule_of(folder, winner)) is not None:
+    elif card and (rule := card.decision_rule) is not None:
         decided = task.kind.decide(predicted, rule)
         if task.kind.errors_shown_as == "labels":
             found.labels = _label_errors(spec.classes, truth == 1, decided == 1)
@@ -81,10 +90,10 @@ def behaviour_of(folder: RunFolder, tree: Tree, winner: Node | None) -> Behaviou
     return found
 
 
-def _rule_of(folder: RunFolder, winner: Node) -> np.ndarray | None:
-    """Return the model's stored decision rule. To fit one again would take time, and run the user's metric."""
+def _card_of(folder: RunFolder, winner: Node) -> ModelCard | None:
+    """Return the model's card. To fit its rule again would take time, and run the user's metric."""
     card = read_card(folder.model) if (folder.model / CARD).exists() else None
-    return np.array(card.rule) if card and card.winner == winner.name and card.rule else None
+    return card if card and card.winner == winner.name else None
 
 
 def _confusion(classes: list[str], truth: np.ndarray, decided: np.ndarray, threshold: float | None) -> Confusion:

@@ -20,7 +20,7 @@ from dsray.report.overview import Overview
 from dsray.report.payload import packed
 
 _PAGE = Path(__file__).with_name("page")
-_SCRIPTS = ("common.js", "panel.js", "tree.js", "charts.js", "table.js", "main.js")
+_SCRIPTS = ("common.js", "panel.js", "tree.js", "charts.js", "model.js", "table.js", "main.js")
 
 
 def write_report(overview: Overview, path: Path) -> None:
@@ -65,6 +65,7 @@ def _templates() -> jinja2.Environment:
     environment.filters |= {
         "score": lambda node: "" if node is None or (value := score_of(node)) is None else format_score(value),
         "percent": lambda share: f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}",
+        "state": words.state_of,
         "number": "{:,}".format,
         "duration": format_duration,
         "counted": words.count,

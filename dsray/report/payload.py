@@ -7,7 +7,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from dsray.core.node import Node
-from dsray.journal.history import score_of, standing
+from dsray.journal.history import score_of, size_and_time, standing
+from dsray.report import words
 from dsray.report.behaviour import Behaviour
 from dsray.report.overview import Overview
 from dsray.report.trust import runner_up
@@ -40,6 +41,9 @@ def packed(overview: Overview, behaviour: Behaviour) -> str:
         "dropped": [[branch, at, tree.dropped[branch]] for branch, at in history.dropped.items()],
         "advances": history.advances,
         "jobs": history.jobs[-_MOST_JOBS:],
+        "direction": tree.start.task.direction,
+        "classifier": behaviour.classifier,
+        "dependence": behaviour.importance.curves if behaviour.importance else [],
         "residuals": behaviour.residuals,
         "forecasts": behaviour.forecasts,
         "byStep": behaviour.by_step,
@@ -59,6 +63,7 @@ def _node(overview: Overview, node: Node) -> dict[str, Any]:
         "other": node.request.other,
         "branch": node.branch,
         "status": node.status,
+        "state": words.state_of(node),
         "score": score_of(node),
         "standing": standing(tree, node),
         "folds": {fold: float(f"{score.value:.7g}") for fold, score in node.folds.items()},
@@ -67,6 +72,7 @@ def _node(overview: Overview, node: Node) -> dict[str, Any]:
         "seconds": round(node.seconds, 3),
         "gpuSeconds": round(node.gpu_seconds, 3),
         "cost": node.cost,
+        **dict(zip(("bytes", "predictSeconds"), size_and_time(tree, node), strict=True)),
         "calls": len(node.calls),
         "priced": all(call.cost is not None for call in node.calls.values()),
         "reason": _start(node.request.reason, prose),

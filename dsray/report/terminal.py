@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +28,8 @@ _MORE = {"time": " --time 5m", "max_nodes": " --max-nodes 10", "max_cost": " --m
 
 
 class Terminal:
-    def __init__(self, quiet: bool = False) -> None:
+    def __init__(self, quiet: bool = False, ignored: Collection[str] = ()) -> None:
+        self._ignored = ignored  # warnings
         # In a notebook rich would make each line an output of its own.
         self._console = Console(quiet=quiet, highlight=False, force_jupyter=False)
         self._errors = Console(stderr=True, highlight=False, force_jupyter=False)
@@ -42,6 +43,8 @@ class Terminal:
         self._console.print(Text(printable(text), style), soft_wrap=True)
 
     def warn(self, text: str) -> None:
+        if text in self._ignored:
+            return
         with self._drawing:
             self.close()  # the view can't keep track of another stream's lines. The next tick draws it again.
             self._errors.print(Text(f"Warning: {printable(text)}", "yellow"), soft_wrap=True)

@@ -1,6 +1,7 @@
 """Phrases that the terminal, the report and the notebook share."""
 
 from dsray.core.events import WorkersReady
+from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.core.utils.units import format_score
 
@@ -52,3 +53,10 @@ def pool(ready: WorkersReady) -> str:
     gpus = f" ({ready.gpu_workers} with a GPU)" if ready.gpu_workers else ""
     machines = f" on {ready.machines} machines" if ready.machines > 1 else ""
     return f"{count(ready.workers, 'worker')}{gpus}{machines}"
+
+
+def state_of(node: Node) -> str:
+    """Return a node's status as every page words it."""
+    if node.status == "partial":
+        return "stopped early" if node.is_scored else "reached a limit"
+    return "unfinished" if node.status == "pending" else node.status

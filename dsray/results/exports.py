@@ -11,10 +11,12 @@ from dsray.core.errors import DsrayError
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.core.utils.own_files import write_output
-from dsray.engine.tables.outputs import submission_of
+from dsray.engine.tables.outputs import adjustment_of, card_of, submission_of
 from dsray.engine.tables.solution import solution_source
 from dsray.journal.folder import RunFolder
+from dsray.predictor.card import write_model
 from dsray.predictor.mixtures import final_predictions
+from dsray.results.standalone import write_standalone
 from dsray.results.table_files import check_out, write_table
 from dsray.tasks.task import Task, TaskSpec
 
@@ -33,9 +35,10 @@ def node_predictions(folder: RunFolder, tree: Tree, node: Node, rows: str) -> pd
     with _task_of(folder, node) as task:
         if rows == "test" and not task.has_test:
             raise DsrayError("This task has no test rows. Use `dsray.predict` for new ones.")
+        adjusted = adjustment_of(folder, task, node).apply
         if rows == "test":
-            return _predicted(task, final_predictions(folder, tree, task, node)).rename_axis("row")
-        predicted = _predicted(task, folder.held_predictions(node))
+            return _predicted(task, adjusted(final_predictions(folder, tree, task, node))).rename_axis("row")
+        predicted = _predicted(task, adjusted(folder.held_predictions(node)))
     held = {fold: task.folds[fold].held for fold in sorted(node.folds)}
     places = np.concatenate(list(held.values()))
     folds = pd.DataFrame({"fold": np.repeat(list(held), list(map(len, held.values())))})
@@ -45,11 +48,14 @@ def node_predictions(folder: RunFolder, tree: Tree, node: Node, rows: str) -> pd
     return table.set_index(pd.Index(in_file, name="row")).sort_index()
 
 
-def write_export(folder: RunFolder, tree: Tree, node: Node, path: Path) -> None:
+def write_export(folder: RunFolder, tree: Tree, node: Node, path: Path, standalone: bool) -> None:
     own = (folder.submission, folder.best_solution, folder.journal)
     if (target := path.resolve()) in own or any(map(target.is_relative_to, (folder.task, folder.node(0).parent))):
         raise DsrayError(f"{path} belongs to the run. Export to another file.")
-    if path.suffix.lower() == ".py":
+    if standalone or path.suffix.lower() == ".ipynb":
+        with _task_of(folder, node) as task:
+            write_standalone(folder, tree, task, node, path)
+    elif path.suffix.lower() == ".py":
         write_output(path, node_code(folder, tree, node))
     elif written := next(folder.node(node.id).glob("submission.*"), None):  # by a free script
         if path.suffix.lower() != written.suffix.lower():
@@ -57,7 +63,15 @@ def write_export(folder: RunFolder, tree: Tree, node: Node, path: Path) -> None:
         write_output(path, written.read_bytes())
     else:
         with _task_of(folder, node) as task:
-            write_table(submission_of(folder, tree, task, node)[0], check_out(path), is_submission=True)
+            write_table(submission_of(folder, tree, task, node), check_out(path), is_submission=True)
+
+
+def write_node_model(folder: RunFolder, tree: Tree, node: Node, into: Path) -> None:
+    """Write a model folder for any node that still has its predictions."""
+    with _task_of(folder, node) as task:
+        if task.spec.series and node.status != "complete":
+            raise DsrayError(f"Node {node.id} was stopped before it saw the latest history. Choose a complete node.")
+        write_model(folder, tree, card_of(folder, tree, task, node), into)
 
 
 def _has_predictions(folder: RunFolder, node: Node) -> bool:

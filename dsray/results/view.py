@@ -10,20 +10,22 @@ import pandas as pd
 
 from dsray.core.errors import DsrayError
 from dsray.core.node import Node
+from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
-from dsray.journal.history import History, State, score_of
+from dsray.journal.history import History, State, score_of, size_and_time
 from dsray.journal.journal import JournalReader
 from dsray.report.document import summary_html, write_report
 from dsray.report.overview import Overview
 from dsray.report.trust import standard_error
-from dsray.results.exports import node_code, node_predictions, write_export
+from dsray.results.exports import node_code, node_predictions, write_export, write_node_model
 
-_TYPES = {"parent": "Int64", "branch": "Int64", "accepted": "boolean"} | dict.fromkeys(
-    ("score", "partial_score", "standard_error", "rating"), "float64"
+_TYPES = {"parent": "Int64", "model_bytes": "Int64", "branch": "Int64", "accepted": "boolean"} | dict.fromkeys(
+    ("score", "partial_score", "standard_error", "rating", "predict_seconds"), "float64"
 )
 _COLUMNS = (
     *("name", "step", "status", "score", "partial_score", "standard_error", "folds", "parent", "branch", "author"),
     *("seconds", "gpu_seconds", "cost", "rating", "accepted", "plan", "reason", "verdict", "review", "error", "params"),
+    *("model_bytes", "predict_seconds"),
 )
 
 
@@ -70,7 +72,7 @@ class RunView:
         """Return a row for each node, the best first, indexed by the node's number."""
         ranked = self._look().ranked
         index = pd.Index([node.id for node in ranked], name="node", dtype=int)
-        return pd.DataFrame(map(_row, ranked), index, list(_COLUMNS)).astype(_TYPES)
+        return pd.DataFrame([_row(self._history.tree, node) for node in ranked], index, list(_COLUMNS)).astype(_TYPES)
 
     def code(self, node: int | None = None) -> str:
         """Return a node's module, with the values that it was scored with as its defaults."""
@@ -80,9 +82,12 @@ class RunView:
         """Return a node's values or probabilities, for the training rows that were held out or for the test rows."""
         return node_predictions(self._folder, self._history.tree, self._node(node), rows)
 
-    def export(self, out: str | os.PathLike[str], node: int | None = None) -> Path:
-        """Write a node's submission, or its code if `out` ends in .py."""
-        write_export(self._folder, self._history.tree, self._node(node), path := Path(out).expanduser())
+    def export(self, out: str | os.PathLike[str], node: int | None = None, standalone: bool = False) -> Path:
+        """Write a node's submission, or its code if `out` ends in .py.
+
+        A `standalone` script, or a notebook, goes from the task's files to its submission without dsray.
+        """
+        write_export(self._folder, self._history.tree, self._node(node), path := Path(out).expanduser(), standalone)
         return path
 
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:
@@ -100,6 +105,9 @@ class RunView:
 
     def _repr_html_(self) -> str:
         return summary_html(self._look())
+
+    def _write_model(self, node: int, into: Path) -> None:
+        write_node_model(self._folder, self._history.tree, self._node(node), into)
 
     def _look(self) -> Overview:
         for entry in self._reader.stream():
@@ -127,12 +135,13 @@ def read_solution(file: Path) -> str:
     return file.read_text(encoding="utf-8-sig")
 
 
-def _row(node: Node) -> dict[str, object]:
+def _row(tree: Tree, node: Node) -> dict[str, object]:
     same = ("name", "step", "status", "parent", "branch", "seconds", "gpu_seconds", "cost", "rating", "accepted")
     return {name: getattr(node, name) for name in same} | {
         "score" if node.score else "partial_score": score_of(node),
         "standard_error": standard_error([fold.value for fold in node.folds.values()]),
         "folds": len(node.folds),
+        **dict(zip(("model_bytes", "predict_seconds"), size_and_time(tree, node), strict=True)),
         "author": node.request.author,
         "plan": node.proposal.plan if node.proposal else "",
         "reason": node.request.reason,

@@ -22,16 +22,16 @@ def check_destination(out: Path, also: Sequence[str] = ()) -> None:
         raise DsrayError(f"A run would overwrite {taken[0]}. Choose another --out.")
 
 
-def make_destination(out: Path | None, task_name: str) -> Path:
+def make_destination(out: Path | None, task_name: str, home: Path = Path("runs")) -> Path:
     try:
         if out:
             out.mkdir(parents=True, exist_ok=True)
             (out / "journal.jsonl").touch()
             return out.resolve()
         name = "-".join([*re.findall(r"\w+", task_name[:60]), time.strftime("%Y%m%d-%H%M%S")])
-        Path("runs").mkdir(exist_ok=True)
+        home.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):
-            path = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
+            path = home / (name if attempt == 1 else f"{name}-{attempt}")
             with contextlib.suppress(FileExistsError):
                 path.mkdir()
                 (path / "journal.jsonl").touch()

@@ -1,6 +1,7 @@
 """All that a search works with. Making it finds a user's mistakes before any work starts."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dsray.analysis.phase_inputs import check_task
@@ -48,6 +49,9 @@ class Templates:
         recipes = {file.relative_to(folder.recipes).as_posix(): file.read_text(encoding="utf-8") for file in files}
         return cls(recipes, folder.read_prompts(), starts)
 
+    def with_starts(self, names: Sequence[str]) -> "Templates":
+        return replace(self, starts=self.starts | gather_starts(names, read_solution, len(self.starts) + 1))
+
     def save(self, folder: RunFolder) -> None:
         write_texts(folder.recipes, self.recipes)
         write_texts(folder.prompts, self.prompts)
@@ -90,6 +94,8 @@ def prepare_search(
     if options.kind.has_agents:  # their model and prompts are set up as for an analysis
         check_task(task)
         return SearchSetup(task, None, None, None, {}, gpus)
+    if options.max_model_size and not options.keep_models:
+        raise DsrayError("The option max_model_size needs the models to be kept. Leave out keep_models.")
     dollars = limits.dollars and limits.dollars - (tree.charged if tree else 0)
     catalog = None
     if isinstance(task, Task):

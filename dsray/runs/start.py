@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from dsray.core.events import Limits, RunResumed, RunStarted
 from dsray.core.options import ModelOptions, Options, SandboxOptions, parse_options
 from dsray.core.run_kinds import RunKind
 from dsray.core.tree import Tree
-from dsray.core.utils.files import disk_errors_named
+from dsray.core.utils.files import disk_errors_named, write_texts
 from dsray.engine.run import Run
 from dsray.journal.folder import RunFolder
 from dsray.journal.journal import Journal
@@ -67,9 +67,18 @@ def start_run(
 
 @disk_errors_named()
 def resume_run(
-    path: Path, extra: Limits, given: Mapping[str, Any], terminal: Terminal, began: float, follow_up: str | None = None
+    path: Path,
+    extra: Limits,
+    given: Mapping[str, Any],
+    terminal: Terminal,
+    began: float,
+    follow_up: str | None = None,
+    starts: Sequence[str] = (),
 ) -> Result:
-    """Resume a run. `given` holds options that replace its own, and `follow_up` a conversation's next question."""
+    """Resume a run.
+
+    `given` holds options that replace its own, `follow_up` a conversation's next question, and `starts` more solutions.
+    """
     if fixed := [name for name in given if name not in _CHANGEABLE]:
         raise DsrayError(f"A resume can't change {fixed[0]!r}. {did_you_mean(fixed[0], _CHANGEABLE)}")
     folder = RunFolder(path.expanduser().resolve())
@@ -83,6 +92,10 @@ def resume_run(
         terminal = terminal_for(tree.kind, terminal)
         if follow_up is not None and not tree.kind.is_chat:
             raise DsrayError(f"{path} holds no conversation, so it takes no follow-up. Ask a new question.")
+        if starts and (tree.kind.has_agents or not tree.start.task.scored):
+            raise DsrayError(f"{path} holds no search, so it takes no --start-from.")
+        if starts and extra.seconds is None and extra.nodes is None and is_spent(tree, extra, False):
+            extra = extra.model_copy(update={"nodes": len(starts) + 1})  # and the blend
         new_model = not given.keys().isdisjoint(ModelOptions.model_fields)
         if follow_up is None and is_spent(tree, extra, new_model) and folder.result.exists():
             from dsray.runs.lifecycle import review
@@ -94,7 +107,7 @@ def resume_run(
         cluster = stack.enter_context(contextlib.closing(open_cluster(options)))
         limits = resumed_limits(tree, extra)
         try:
-            carry_out = _reopen(stack, folder, tree, options, limits, cluster, terminal, follow_up)
+            carry_out = _reopen(stack, folder, tree, options, limits, cluster, terminal, follow_up, starts)
         except FileNotFoundError as error:
             raise DsrayError(f"The run folder lacks {error.filename}. Restore it, or start a new run.") from None
         changes = {name: value for name, value in storable_options(options).items() if tree.options.get(name) != value}
@@ -110,13 +123,15 @@ def _reopen(
     cluster: Cluster,
     terminal: Terminal,
     follow_up: str | None,
+    starts: Sequence[str],
 ) -> _Carrier:
     dollars = limits.dollars and limits.dollars - tree.charged
     if tree.start.task.scored:
         from dsray.runs.search_setup import Templates, load_task, prepare_search
 
-        templates = Templates.load(folder)
+        templates = Templates.load(folder).with_starts(starts)
         setup = prepare_search(load_task(folder), tree.start.task, options, templates, cluster.gpus, limits, tree)
+        write_texts(folder.starts, templates.starts if starts else {})
         return _searcher(stack, options, setup, templates.prompts, dollars, cluster, terminal)
     from dsray.analysis.task import AnalysisTask
     from dsray.runs.analysis import analyse, prepare_analysis

@@ -5,20 +5,22 @@ import functools
 import importlib.util
 import io
 import os
+import pickle
 import random
 import re
 import sys
+import time
 import traceback
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 
 from dsray.core.code.neighbours import provided_modules
-from dsray.core.jobs import FitJob, Job, ScriptJob
+from dsray.core.jobs import FitJob, Job, PermuteJob, ScriptJob
 from dsray.core.splits import are_first
 from dsray.core.utils.strings import first_line, last_line
 from dsray.problems import InvalidPredictions
@@ -29,6 +31,7 @@ from dsray.sandbox.embedding import Embedded, embedding_fit, vectors_of, with_ve
 from dsray.sandbox.job_files import JobSetup
 from dsray.sandbox.other_rows import TOLERANCE, WithHistory, uses_earlier_rows, without_later_rows
 from dsray.sandbox.portable import save_for_cpu
+from dsray.sandbox.probes import check_monotone, time_to_predict
 from dsray.sandbox.refitting import Refittable
 from dsray.sandbox.script import ScriptFailed, run_script
 from dsray.sandbox.side_rows import SIDE_ROWS
@@ -42,16 +45,24 @@ _GPU_IS_FULL = re.compile(
 _MEMORY_IS_FULL = re.compile(r"DefaultCPUAllocator: can't allocate|std::bad_alloc")
 
 
-def call_candidate(
-    job: Job, setup: JobSetup, dataset: Dataset, scratch: Path, output: IO[bytes], errors: IO[bytes], model: IO[bytes]
-) -> None:
+class Outputs(NamedTuple):
+    result: IO[bytes]
+    errors: IO[bytes]
+    model: IO[bytes]
+    timing: IO[bytes]
+
+
+def call_candidate(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path, outputs: Outputs) -> None:
+    output, errors = outputs.result, outputs.errors
     own_id = os.getpid()
     add_to_path(setup.packages)
     try:
         if isinstance(job, ScriptJob):
             outcome = output, run_script(job, scratch, setup.files / "input")
         elif isinstance(job, FitJob):
-            outcome = output, _predict(job, setup, _with_media(dataset, setup), scratch, model).tobytes()
+            outcome = output, _predict(job, setup, _with_media(dataset, setup), scratch, outputs).tobytes()
+        elif isinstance(job, PermuteJob):
+            outcome = output, _permute(job, dataset)
         else:
             outcome = output, _embed(job, setup, _with_media(dataset, setup), scratch)
     except BaseException as error:  # noqa: BLE001 - whatever a candidate raises is its node's result
@@ -83,7 +94,14 @@ def _embed(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> bytes:
     return content.getvalue()
 
 
-def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, model: IO[bytes]) -> np.ndarray:
+def _permute(job: PermuteJob, dataset: Dataset) -> bytes:
+    rows, donors = (_rows_at(dataset.train, places) for places in (job.rows, job.donors))
+    predict = SIDE_ROWS.around(pickle.loads(job.model))
+    every = pd.concat([rows, *(rows.assign(**donors[group]) for group in job.groups)], ignore_index=True)
+    return dataset.kind.check(predict(every), len(every)).tobytes()
+
+
+def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, outputs: Outputs) -> np.ndarray:
     own_id = os.getpid()
     vectors = np.load(setup.embeddings, mmap_mode="r", allow_pickle=False) if setup.embeddings else None
     train, held = (_rows_at(dataset.train, rows) for rows in (job.train_rows, job.held_rows))
@@ -99,8 +117,12 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
         raise InvalidPredictions(f"fit returned a {type(predict).__name__}; expected a function predict(X)")
     context._read.clear()
 
+    timings = {}  # by the number of rows
+
     def checked(rows: pd.DataFrame) -> np.ndarray:
-        return dataset.kind.check(SIDE_ROWS.around(predict)(rows.copy(deep=False)), len(rows))
+        began, given = time.perf_counter(), SIDE_ROWS.around(predict)(rows.copy(deep=False))
+        timings[len(rows)] = time.perf_counter() - began
+        return dataset.kind.check(given, len(rows))
 
     is_numeric = dataset.kind.is_numeric
     times = dataset.splitter.times if is_numeric else None
@@ -109,8 +131,12 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
         predicted.append(checked(held) if times is None else without_later_rows(checked, held, times[job.held_rows]))
     if len(dataset.test) and job.predicts_test:
         predicted.append(checked(dataset.test))
+    last = dataset.test if len(dataset.test) else held
+    if dataset.monotone:
+        check_monotone(checked, last, dataset.train, dataset.monotone)
+    if job.times_predict and os.getpid() == own_id:
+        outputs.timing.write(repr(time_to_predict(checked, last, timings)).encode())
     if job.keep_model and os.getpid() == own_id:
-        last = dataset.test if len(dataset.test) else held
         is_plain = dataset.media or (dataset.series and not dataset.series.known) or not (predicted and is_numeric)
         if not is_plain and uses_earlier_rows(checked, last, predicted[-1]):
             predict = WithHistory(predict, dataset.test, tuple(dataset.train), dataset.time_columns)
@@ -120,7 +146,7 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, mode
         if dataset.series or (context.side_files and "side_files" in job.code):
             refit = fit if vectors is None else embedding_fit(fit, module.embed)
             predict = Refittable(predict, refit, replace(context, _rows={}))
-        _save(predict, module, model)
+        _save(predict, module, outputs.model)
     if job.training_sample:
         with contextlib.suppress(Exception):  # it need not predict rows that it has seen, such as past ones
             predicted.append(checked(seen))

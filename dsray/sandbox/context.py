@@ -36,6 +36,7 @@ class Context:
     _read: set[str] = field(default_factory=set, repr=False)
     device: str = "cpu"
     series: SeriesSpec | None = None  # if the task is a forecast
+    monotone: dict[str, int] = field(default_factory=dict)
     feature_sets: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the columns beyond the quick set
 
     @classmethod
@@ -62,6 +63,7 @@ class Context:
             _rows={"deadline": deadline},
             device=Device("cuda" if gpu else "cpu"),
             series=dataset.series,
+            monotone=dict(dataset.monotone),
             feature_sets=dataset.feature_sets,
         )
         if not isinstance(job, FitJob):

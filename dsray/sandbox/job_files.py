@@ -61,6 +61,10 @@ class JobFolder:
         return self.path / "model"
 
     @property
+    def timing(self) -> Path:
+        return self.path / "timing"
+
+    @property
     def error(self) -> Path:
         """The kind of failure on the first line, and then its message."""
         return self.path / "error"

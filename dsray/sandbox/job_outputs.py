@@ -34,6 +34,12 @@ def read_model(path: Path, log: BoundedLog) -> bytes:
     return b""
 
 
+def read_timing(folder: JobFolder) -> float | None:
+    with contextlib.suppress(ValueError):
+        return seconds if 0 < (seconds := float(read_start(folder.timing, 40))) < 1e9 else None
+    return None
+
+
 def scratch_files(scratch: Path) -> dict[str, bytes]:
     """Read a job's plain files. A link could point at something that the job was not allowed to read."""
     files: dict[str, bytes] = {}

@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from dsray.core.node import Record
 from dsray.core.series import SeriesSpec
+from dsray.scoring.step_functions import StepFunction, fit_steps, sum_of_steps
 from dsray.tasks.series.ends import series_ends
 from dsray.tasks.task import Task
 
-_MOST_ROWS, _FITTING_STEPS, _RIDGE = 200_000, 30, 5.0
+_MOST_ROWS, _MOST_TABLE_ROWS, _MOST_COLUMNS = 200_000, 10_000, 120
+_FITTING_STEPS, _RIDGE, _OFFSETS = 30, 5.0, 1001
 
 
 class SeriesFacts(NamedTuple):
@@ -26,61 +29,88 @@ class SeriesFacts(NamedTuple):
 
 
 class Bands(Record):
-    levels: list[float]
-    offsets: list[float]  # for each level, in units of the likely error
+    """Those of one target."""
+
+    offsets: list[float]  # evenly spaced quantiles of the errors, in units of the likely error
+    count: int  # of those errors
     logarithms: bool  # the scale on which errors are measured
     least: float | None
     floor: float  # keeps logarithms finite
     low: list[float]  # this and the next bound the regression's inputs, so that it never extrapolates far
     high: list[float]
     coefficients: list[float]
+    steps: list[StepFunction] = Field(default_factory=list)  # of the features, whose sum is one more input
 
-    def quantiles(self, predicted: np.ndarray, facts: SeriesFacts | None) -> np.ndarray:
-        """Return a column for each level."""
+    def quantiles(self, levels: Sequence[float], predicted: np.ndarray, facts: SeriesFacts | pd.DataFrame) -> np.ndarray:
+        """Return a column for each level. For a table, `facts` are the rows' features."""
         values = _scaled(predicted, self.logarithms)
-        inputs = _inputs(values, facts, self.floor).clip(self.low, self.high)
-        bands = values[:, None] + np.exp(inputs @ self.coefficients)[:, None] * np.array(self.offsets)
+        known = facts if isinstance(facts, SeriesFacts) else sum_of_steps(self.steps, facts)
+        inputs = _inputs(values, known, self.floor).clip(self.low, self.high)
+        # The outer levels move out a little, since a few errors understate their own tails.
+        wanted = 0.5 + (np.array(levels) - 0.5) * (1 + 2 / self.count)
+        offsets = np.interp(wanted, np.linspace(0, 1, len(self.offsets)), self.offsets)
+        bands = values[:, None] + np.exp(inputs @ self.coefficients)[:, None] * offsets
         bands = np.expm1(bands) if self.logarithms else bands
         return np.asarray(bands if self.least is None else bands.clip(self.least))
 
-    def table(self, target: str, predicted: np.ndarray, facts: SeriesFacts | None) -> pd.DataFrame:
-        return pd.DataFrame(self.quantiles(predicted, facts), columns=quantile_names(target, self.levels))
+    def table(
+        self, target: str, levels: Sequence[float], predicted: np.ndarray, facts: SeriesFacts | pd.DataFrame
+    ) -> pd.DataFrame:
+        return pd.DataFrame(self.quantiles(levels, predicted, facts), columns=quantile_names(target, levels))
 
 
 def quantile_names(target: str, levels: Sequence[float]) -> list[str]:
     return [f"{target}_q{level:g}" for level in levels]
 
 
-def fit_bands(task: Task, folds: Sequence[int], predicted: np.ndarray, levels: Sequence[float]) -> Bands:
-    """Calibrate on a node's predictions for the held-out rows of these folds."""
-    rows, logarithms = np.concatenate([task.folds[fold].held for fold in folds]), task.metric.name == "rmsle"
-    facts = None
+def fit_bands(task: Task, folds: Sequence[int], predicted: np.ndarray) -> list[Bands]:
+    """Calibrate each target's bands on a node's predictions for the held-out rows of these folds."""
+    rows = np.concatenate([task.folds[fold].held for fold in folds])
+    used = np.random.default_rng(0).permutation(len(rows))[: _MOST_ROWS if task.spec.series else _MOST_TABLE_ROWS]
+    truths, guesses = (values.reshape(len(used), -1).T for values in (task.labels[rows[used]], predicted[used]))
+    facts: SeriesFacts | pd.DataFrame
     if task.spec.series:
         by_fold = [
             task_facts(task, task.folds[fold].train, task.dataset.train.take(task.folds[fold].held)) for fold in folds
         ]
-        facts = SeriesFacts(*map(np.concatenate, zip(*by_fold, strict=True)))
+        facts = SeriesFacts(*(np.concatenate(part)[used] for part in zip(*by_fold, strict=True)))
+    else:
+        facts = task.features.select_dtypes(["number", "category"]).iloc[:, : _MOST_COLUMNS // len(truths)]
+        facts = facts.take(rows[used])
+    lows = task.labels.reshape(len(task.labels), -1).min(axis=0)
+    logarithms = task.spec.trained_for == "rmsle"
+    return [_bands(*own, facts, logarithms) for own in zip(truths, guesses, lows, strict=True)]
+
+
+def _bands(
+    truth: np.ndarray, predicted: np.ndarray, lowest: float, facts: SeriesFacts | pd.DataFrame, logarithms: bool
+) -> Bands:
     values = _scaled(predicted, logarithms)
-    errors = _scaled(task.labels[rows], logarithms) - values
+    errors, steps = _scaled(truth, logarithms) - values, list[StepFunction]()
     floor = float(np.quantile(sizes, 0.05)) if len(sizes := np.abs(errors[errors != 0])) else 1e-9
-    used = np.random.default_rng(0).permutation(len(rows))[:_MOST_ROWS]
-    inputs, errors = _inputs(values, facts, floor)[used], errors[used]
+    known: SeriesFacts | np.ndarray
+    if isinstance(facts, SeriesFacts):
+        known = facts
+    else:
+        plain = _inputs(values, np.zeros(len(values)), floor)
+        relative = (np.abs(errors) + floor) / np.exp(plain @ _fit_sizes(plain, np.abs(errors) + floor))
+        steps, known = fit_steps(facts, np.sqrt(relative.clip(max=9)))
+    inputs = _inputs(values, known, floor)
     low, high = np.quantile(inputs, [0.002, 0.998], axis=0)
-    if facts:  # a series may grow past all that the backtests saw, and its errors then grow too
+    if isinstance(facts, SeriesFacts):  # a series may grow past all that the backtests saw, and its errors then too
         high[1], high[-2], high[-1] = high[1] + 3, high[-2] + 3, high[-1] + 1
     inputs = inputs.clip(low, high)
     coefficients = _fit_sizes(inputs, np.abs(errors) + floor)
-    # The outer levels move out a little, since a few errors understate their own tails.
-    wanted = (0.5 + (np.array(levels) - 0.5) * (1 + 2 / len(errors))).clip(0, 1)
     return Bands(
-        levels=list(levels),
-        offsets=np.quantile(errors / np.exp(inputs @ coefficients), wanted).tolist(),
+        offsets=np.quantile(errors / np.exp(inputs @ coefficients), np.linspace(0, 1, _OFFSETS)).tolist(),
+        count=len(errors),
         logarithms=logarithms,
-        least=0.0 if task.labels.min() >= 0 else None,
+        least=0.0 if lowest >= 0 else None,
         floor=floor,
         low=low.tolist(),
         high=high.tolist(),
         coefficients=coefficients.tolist(),
+        steps=steps,
     )
 
 
@@ -102,10 +132,11 @@ def _scaled(values: np.ndarray, logarithms: bool) -> np.ndarray:
     return np.log1p(values.clip(0)) if logarithms else values
 
 
-def _inputs(values: np.ndarray, facts: SeriesFacts | None, floor: float) -> np.ndarray:
+def _inputs(values: np.ndarray, facts: SeriesFacts | np.ndarray, floor: float) -> np.ndarray:
     columns = [np.ones(len(values)), np.log(np.abs(values) + floor)]
-    columns += [np.log(facts.changes + floor), np.log(facts.leads)] if facts else [values, values**2]
-    return np.column_stack(columns)
+    if isinstance(facts, SeriesFacts):
+        return np.column_stack([*columns, np.log(facts.changes + floor), np.log(facts.leads)])
+    return np.column_stack([*columns, values, values**2, facts])
 
 
 def _fit_sizes(inputs: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -6,13 +6,14 @@ import numpy as np
 
 from dsray.core.node import Record
 from dsray.problems.pooling import Pooling, SurrogateLoss
-from dsray.scoring.scores import CROSS_FIT_PARTS
+from dsray.scoring.scores import cross_fit_parts, fit_adjustment, loss_of
 from dsray.tasks.task import Task
 
 _LEAST_WEIGHT = 0.02
 _MOST_VALUES = 100_000  # of each member, to fit the weights on
 # A few backtests say little of the next period, so for a forecast nearly equal weights do better than fitted ones.
 _FITTED_SHARE, _TOLERANCE = 0.25, 0.1
+_STEP, _GAIN, _MOST_ROWS = 0.25, 0.002, 5000  # of a search under the user's own metric
 _PULL_TO_ONE = 10  # on the weights' sum, in units of one row's log loss
 
 
@@ -47,8 +48,8 @@ class Mixer:
     def __init__(
         self, task: Task, rows: np.ndarray, members: Sequence[np.ndarray], branches: Sequence[int | None] = ()
     ) -> None:
-        self._branches = branches
-        surrogate, pooling = task.kind.surrogate_loss(task.metric.name), task.spec.pooling
+        self._branches, self._task, self._rows = branches, task, rows
+        surrogate, pooling = task.kind.surrogate_loss(task.spec.trained_for), task.spec.pooling
         assert surrogate is not None
         self._members, self._pooling, self._surrogate = members, pooling, surrogate
         self._used = np.arange(0, len(rows), members[0].size // _MOST_VALUES + 1)
@@ -64,6 +65,35 @@ class Mixer:
 
     def weights(self, without: np.ndarray | None = None) -> np.ndarray:
         """Return the best weights that are not negative, fitted without these rows."""
+        weights = self._fitted(without)
+        if not self._task.spec.adjusts or self._branches or len(weights) == 1:
+            return weights
+        used = np.delete(np.arange(len(self._rows)), [] if without is None else without)
+        return self._refined(weights, used[:: len(used) // _MOST_ROWS + 1])
+
+    def cross_fitted(self) -> np.ndarray:
+        """Blend each part of the rows with weights that were fitted on the other parts."""
+        mixed = np.empty_like(self._members[0])
+        for part in cross_fit_parts(self._rows):
+            mixed[part] = self._pooling.mix([member[part] for member in self._members], self.weights(without=part))
+        return mixed
+
+    def _refined(self, weights: np.ndarray, used: np.ndarray) -> np.ndarray:
+        """Move weight to each member in turn, as long as the metric itself gains after its adjustment."""
+        task, rows, members = self._task, self._rows[used], [member[used] for member in self._members]
+
+        def loss(weights: np.ndarray) -> float:
+            mixed = self._pooling.mix(members, weights)
+            return loss_of(task, rows, fit_adjustment(task, rows, mixed).apply(mixed))
+
+        least = loss(weights)
+        for member in np.eye(len(weights)):
+            while (tried := loss(moved := (1 - _STEP) * weights + _STEP * member)) < least - _GAIN * abs(least):
+                weights, least = moved, tried
+        kept = np.where(weights < _LEAST_WEIGHT, 0, weights)
+        return np.asarray(kept * weights.sum() / kept.sum())
+
+    def _fitted(self, without: np.ndarray | None) -> np.ndarray:
         from scipy.optimize import minimize
 
         kept = slice(None) if without is None else ~np.isin(self._used, without)
@@ -95,13 +125,6 @@ class Mixer:
         weights[weights < _LEAST_WEIGHT] = 0
         total = 1 if self._surrogate.weights_sum_to_one else found.x.sum()
         return weights * total / weights.sum() if weights.any() and found.fun <= 1 else start
-
-    def cross_fitted(self) -> np.ndarray:
-        """Blend each part of the rows with weights that were fitted on the other parts."""
-        rows, mixed = len(self._members[0]), []
-        for part in np.array_split(np.arange(rows), min(CROSS_FIT_PARTS, rows)):
-            mixed.append(self._pooling.mix([member[part] for member in self._members], self.weights(without=part)))
-        return np.concatenate(mixed)
 
     def _spread(self, losses: np.ndarray) -> np.ndarray:
         """Give each branch's best member a weight that falls with its loss over the lowest."""

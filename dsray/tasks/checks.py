@@ -86,16 +86,21 @@ def _told(order: np.ndarray, targets: np.ndarray) -> float:
 
 def check_drift(train: pd.DataFrame, test: pd.DataFrame, independent: int, findings: Findings) -> None:
     """Warn of columns that differ in the test rows. `independent` counts the test's rows, or else its groups."""
-    train, test = (frame.take(_sample(len(frame))) for frame in (train, test))
-    if min(len(train), len(test)) < _FEWEST_ROWS:
-        return
-    allowed = _DRIFT + 1.5 * (1 / len(train) + 1 / min(len(test), independent)) ** 0.5
-    gaps = pd.Series({name: _distance(train[name], test[name]) for name in train}, dtype=float)
-    if len(drifted := gaps[gaps > allowed].sort_values(ascending=False)):
+    if len(drifted := drift_of(train, test, independent, _DRIFT)):
         findings.warn(
             f"The test rows drift from the training rows in {some_of(drifted.index)}, so the score may not hold "
             "for them."
         )
+
+
+def drift_of(train: pd.DataFrame, test: pd.DataFrame, independent: int, allowed: float) -> pd.Series:
+    """Return the distances that exceed chance by more than is `allowed`, by column and the largest first."""
+    train, test = (frame.take(_sample(len(frame))) for frame in (train, test))
+    if min(len(train), len(test)) < _FEWEST_ROWS:
+        return pd.Series(dtype=float)
+    allowed += 1.5 * (1 / len(train) + 1 / min(len(test), independent)) ** 0.5
+    gaps = pd.Series({name: _distance(train[name], test[name]) for name in train}, dtype=float)
+    return gaps[gaps > allowed].sort_values(ascending=False)
 
 
 def _distance(seen: pd.Series, unseen: pd.Series) -> float:

@@ -107,16 +107,10 @@ class FoldBuilder:
         return self._accepted(folds, f"by {name}"), replace(inner, times=times)
 
     def _accepted(self, given: list[Fold], manner: str) -> list[Fold]:
-        """Check the given folds. Each row is scored once, in the first fold that holds it out."""
-        scored, folds = np.zeros(len(self.labels), bool), []
-        for train, held in given:
-            if len(train) and len(fresh := np.unique(held[~scored[held]])):
-                folds.append(Fold(train, fresh))
-                scored[fresh] = True
+        """Check the given folds. Where they repeat, a row is scored in each that holds it out."""
+        folds = [Fold(train, np.unique(held)) for train, held in given if len(train) and len(held)]
         if not folds:
             raise DsrayError(f"Cut {manner}, no fold has both rows to train on and rows to hold out.")
-        if scored.sum() < sum(len(held) for _, held in given):
-            self.findings.warn("Your folds hold some rows out more than once. Each is scored in its first fold only.")
         repeats = self.scheme.splitter.repeats
         if repeats is not None and any(np.isin(repeats[held], repeats[train]).any() for train, held in folds):
             folds = [Fold(train[~np.isin(repeats[train], repeats[held])], held) for train, held in folds]

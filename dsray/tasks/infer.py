@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from dsray.core.errors import DsrayError, some_of
+from dsray.core.errors import NO_TEST_FILE, DsrayError, some_of
 from dsray.core.events import TaskSummary
 from dsray.core.options import TaskOptions
 from dsray.core.periods import time_order
@@ -28,6 +28,7 @@ from dsray.problems import KINDS
 from dsray.problems.base import Given
 from dsray.tasks.assembly import Features, assemble
 from dsray.tasks.checks import check_drift, check_features, check_id
+from dsray.tasks.constraints import monotone_columns
 from dsray.tasks.folds import FoldBuilder
 from dsray.tasks.groups import FEWEST_ROWS
 from dsray.tasks.media_columns import find_media, has_suffixes
@@ -124,8 +125,9 @@ def infer_task(
         )
     else:
         in_file = rows[order[np.concatenate([fold.held for fold in folds])]]
-        layout = Layout(_ids(listed, id_column, np.sort(in_file), form.columns), np.argsort(in_file), form, kind)
-        findings.warn("There is no test file, so submission.csv holds out-of-fold predictions of the table's own rows.")
+        in_file, firsts = np.unique(in_file, return_index=True)  # repeated folds predict a row several times
+        layout = Layout(_ids(listed, id_column, in_file, form.columns), firsts, form, kind)
+        findings.warn(NO_TEST_FILE)
 
     spec = TaskSpec(
         goal=tables.description,
@@ -145,6 +147,11 @@ def infer_task(
         time_columns=time_columns,
         series=series.spec if series else None,
         quantiles=tuple(sorted(set(options.quantiles))),
+        adjusts=_is_adjusted(objective, series is not None),
+        monotone=monotone_columns(features.learnable[0], kind, series is not None, options, findings),
+        is_compact=bool(options.max_model_size or options.max_predict_time),
+        weight_column=roles.weight,
+        group_column=scheme.column if scheme.kind == "group" else None,
         has_sample=sample is not None,
         secret_paths=(*tables.secret_paths, *(root for root, _ in tables.media.roots if features.media.files)),
         ids_have_suffix=all(has_suffixes(listed.text(own)[:100]) for own in listed.match(media_kinds).values()),
@@ -176,6 +183,7 @@ def infer_task(
         metric=objective.metric.name,
         direction=objective.metric.direction,
         folds=len(folds),
+        serves_one_model=task.serves_one_model,
         fingerprint=fingerprint[:16],
         findings=tuple(findings.facts),
         warnings=tuple(findings.warnings),
@@ -196,6 +204,15 @@ def _with_blank_test_rows(tables: Tables, options: TaskOptions) -> Tables:
     if sample and len(sample.frame) == len(test.frame) - 1:
         return replace(tables, test=without_totals(test, options))
     return replace(tables, test=test.with_blank_rows(len(sample.frame) if sample else None))
+
+
+def _is_adjusted(objective: Objective, is_forecast: bool) -> bool:
+    """Return whether the metric may want other predictions than some models give, which are fitted to the mean."""
+    metric, own = objective.metric, objective.own_metric
+    if metric.reads not in ("values", "probabilities") or objective.kind.name in ("multiclass", "ordinal"):
+        return False
+    name = (own.spec.like if own else metric.name) or ""
+    return not name or (name.startswith("pinball") and not is_forecast)
 
 
 def _with_text_keys(features: Features, tables: Tables, rows: np.ndarray) -> Features:

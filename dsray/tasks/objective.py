@@ -48,6 +48,7 @@ def find_objective(given: Given, weighted: bool) -> Objective:
         metric, source = own.metric, f"{FROM_OPTION}; it reads {own.spec.reads}"
         if not options.direction:
             source += ", and a trial showed its direction"
+        source += f"; recipes train for {own.spec.like}, which ranks alike" if own.spec.like else ""
     given.findings.add("metric", f"{metric.name}, {metric.direction}", source)
     return Objective(kind, target, metric, own)
 

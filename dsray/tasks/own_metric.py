@@ -22,6 +22,7 @@ from dsray.core.node import Record
 from dsray.core.options import Problem, TaskOptions
 from dsray.data.findings import Findings
 from dsray.metrics.catalog import MORE_ARGUMENTS, Metric, Reads
+from dsray.metrics.likeness import equivalent_metric
 from dsray.problems import ProblemKind
 
 _PROBE_ROWS = 2000
@@ -38,6 +39,7 @@ class OwnMetricSpec(Record):
     direction: Literal["maximize", "minimize"]
     perfect: float
     needs: tuple[str, ...] = ()
+    like: str | None = None  # the built-in metric that ranks predictions alike
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,20 @@ def try_out(
             spec = OwnMetricSpec(
                 name=name, origin=origin, reads=reads, direction=direction, perfect=best, needs=tuple(more)
             )
-            return OwnMetric(spec, stored)
+            own = OwnMetric(spec, stored)
+            if reads in ("values", "probabilities") and kind.name != "ordinal":
+                with contextlib.suppress(MetricFailed):
+                    like = equivalent_metric(functools.partial(_loss, own, truth, weights, more), truth, kind.perfect_predictions(truth))
+                    own = OwnMetric(spec.model_copy(update={"like": like}), stored)
+            return own
     given = "Classes arrive as 0 to k-1" if kind.classes else "It gets two arrays"
     raise DsrayError(f"The metric {name}(y_true, y_pred) can't be used: {fault}. {given}.")
+
+
+def _loss(
+    own: OwnMetric, truth: np.ndarray, weights: np.ndarray | None, more: dict[str, np.ndarray], predicted: np.ndarray
+) -> float:
+    return own.metric.score(truth, predicted, weights, **more).loss
 
 
 def _shuffled(values: np.ndarray, seed: int) -> np.ndarray:

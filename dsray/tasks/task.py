@@ -1,13 +1,14 @@
 """A competition, fixed for the length of a run, and its copy in the run folder."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from dsray.core.node import Record
 from dsray.core.options import Problem
@@ -18,6 +19,7 @@ from dsray.data.features import Column
 from dsray.data.media.files import MediaFile, MediaKind
 from dsray.data.media.sizes import MediaSizes
 from dsray.data.media.store import save_media
+from dsray.data.sides.events import age_name
 from dsray.data.sides.joins import Join
 from dsray.metrics.catalog import Metric, find_metric
 from dsray.metrics.functions import naive_errors
@@ -50,6 +52,11 @@ class TaskSpec(Record):
     time_columns: tuple[str, ...] = ()  # the features that order the rows, if the folds go forward in time
     series: SeriesSpec | None = None  # if it is a forecast
     quantiles: tuple[float, ...] = ()
+    adjusts: bool = False  # whether predictions get a last adjustment to the metric
+    monotone: dict[str, int] = Field(default_factory=dict)  # 1 where predictions may only rise with a column, or -1
+    is_compact: bool = False  # a node predicts with one model, and not with the average of its folds'
+    weight_column: str | None = None
+    group_column: str | None = None
     has_sample: bool = False
     secret_paths: tuple[Path, ...]
     ids_have_suffix: bool = True  # whether the test rows named their media files in full
@@ -65,7 +72,30 @@ class TaskSpec(Record):
 
     def dataset(self, train: pd.DataFrame, test: pd.DataFrame, splitter: Splitter) -> Dataset:
         media, dated = tuple(self.media), tuple(join for join in self.joins if join.events)
-        return Dataset(train, test, self.kind, self.metric, splitter, media, self.time_columns, self.series, dated)
+        return Dataset(
+            train, test, self.kind, self.metric, splitter, media, self.time_columns, self.series, dated, self.monotone
+        )
+
+    @property
+    def trained_for(self) -> str:
+        """The metric whose loss models and blends are fitted to."""
+        return self.own_metric.like if self.own_metric and self.own_metric.like else self.metric
+
+    def feature_groups(self, names: Iterable[str]) -> dict[str, list[str]]:
+        """Group the columns that candidates get under the user's column, or side table, that each comes from."""
+        sources = {column.name: column.notes_of or column.name for column in self.columns}
+        sources |= {age_name(name): name for name in self.aged}
+        sides = {join.name: join.name for join in self.joins}
+        for join in self.joins:
+            own = {column.name: f"{join.name}.{column.notes_of or column.name}" for column in join.all_columns}
+            sides |= {f"{join.name}.{name}": source for name, source in own.items()}
+            features = join.events.features if join.events else ()
+            sources |= {feature.name: own.get(feature.column or "", join.name) for feature in features}
+        groups: dict[str, list[str]] = {}
+        for name in names:
+            source = sources.get(name) or sides[max((side for side in sides if name.startswith(side)), key=len)]
+            groups.setdefault(source, []).append(name)
+        return groups
 
     @property
     def keys(self) -> tuple[str, ...]:
@@ -78,7 +108,7 @@ class TaskSpec(Record):
 
     @property
     def pooling(self) -> Pooling:
-        return self.kind.pooling(self.metric)
+        return self.kind.pooling(self.trained_for)
 
 
 @dataclass(frozen=True)
@@ -117,6 +147,11 @@ class Task:
     def leaves_rows_unused(self) -> bool:
         """Whether some rows, such as the latest, are in no fold's training set."""
         return len(self.folds) == 1 or self.dataset.splitter.times is not None
+
+    @property
+    def serves_one_model(self) -> bool:
+        """Whether a node predicts new rows with one model. Forward in time, only the first fold has nearly all the past."""
+        return self.leaves_rows_unused or self.spec.is_compact
 
     @cached_property
     def features(self) -> pd.DataFrame:

@@ -10,8 +10,8 @@ from mlflow import MlflowClient
 from dsray.core.node import Call, Node
 from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
-from dsray.journal.history import score_of
-from dsray.tracking.curves import score_key
+from dsray.journal.history import score_of, size_and_time
+from dsray.tracking.curves import ranking_key, score_key
 from dsray.tracking.store import NOTE_TAG, as_key, as_markdown, flag, log, milliseconds, points
 
 REVISION_TAG = "dsray.revision"
@@ -33,8 +33,9 @@ def fill_child(client: MlflowClient, run_id: str, folder: RunFolder, tree: Tree,
     # A review comes later, and its cost must be the latest point.
     ended = max([node.ended or 0, *(call.sent + (call.seconds or 0) for call in node.calls.values())])
     metrics = points(_metrics(tree, node), ended + 0.001 * node.refitted)
-    for fold, score in node.folds.items() if tree.start.task.folds > 1 else ():
-        metrics += points({"fold_score": score.value}, node.ended or 0, fold)
+    # The dashboard shows a metric's last step, so each fold has a name of its own.
+    folds = node.folds.items() if tree.start.task.folds > 1 else ()
+    metrics += points({f"fold_{fold}_score": score.value for fold, score in folds}, node.ended or 0)
     values = list(node.proposal.params.items())[:_MOST_PARAMS] if node.proposal else []
     params = {"operator": node.step, "parent": node.parent, "branch": node.branch}
     log(client, run_id, metrics, params | {f"space.{as_key(name)}": value for name, value in values}, _tags(tree, node))
@@ -52,9 +53,21 @@ def _metrics(tree: Tree, node: Node) -> dict[str, float]:
         metrics["output_tokens"] = sum(call.output_tokens for call in node.calls.values())
     if (score := score_of(node)) is not None:
         metrics[score_key(tree) if node.score else "partial_score"] = score
+        metrics[ranking_key(tree)] = _on_all_folds(tree, node, score)
+        metrics["folds"] = len(node.folds)
+    sizes = zip(("model_bytes", "predict_seconds"), size_and_time(tree, node), strict=True)
+    metrics |= {name: value for name, value in sizes if value}
     if node.rating is not None:
         metrics["rating"] = node.rating
     return metrics
+
+
+def _on_all_folds(tree: Tree, node: Node, score: float) -> float:
+    """Estimate the score of a node that stopped early, from how far behind the leader it was on its folds."""
+    if node.score or tree.leader is None or (leading := tree.leader.score) is None:
+        return score
+    behind = (tree.relative_loss(node) - 1) * abs(leading.loss)
+    return leading.value + (behind if tree.start.task.direction == "minimize" else -behind)
 
 
 def _tags(tree: Tree, node: Node) -> dict[str, object]:

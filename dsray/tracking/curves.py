@@ -6,6 +6,7 @@ from mlflow.entities import Metric
 
 from dsray.core import events
 from dsray.core.tree import Tree
+from dsray.journal.history import score_of
 from dsray.tracking.store import as_key, points
 
 _SHORTEST_SPAN, _SPAN_SHARE = 2.0, 0.02  # points thin out as a run grows long
@@ -14,6 +15,11 @@ _MOST_BRANCHES = 30
 
 def score_key(tree: Tree) -> str:
     return "score" if tree.start.task.verified else "unverified_score"
+
+
+def ranking_key(tree: Tree) -> str:
+    """Return the name of the score that every working node has, which says what the metric is."""
+    return f"{score_key(tree)}.{as_key(tree.start.task.metric)}"
 
 
 class Curves:
@@ -56,8 +62,8 @@ class Curves:
             return
         tree, self._sampled = self._tree, self._last.elapsed
         values = {"cost": tree.cost, "nodes": float(tree.finished), "workers": float(tree.workers)}
-        if tree.best and tree.best.score:
-            values[f"best_{score_key(tree)}"] = tree.best.score.value
+        if (best := tree.best or tree.winner) and (score := score_of(best)) is not None:
+            values[f"best_{score_key(tree)}"] = score
         for branch, seconds in self._branch_seconds.items() if tree.start.task.scored else ():
             if branch not in self._branch_keys and len(self._branch_keys) < _MOST_BRANCHES:
                 name = as_key(tree.nodes[branch].name.replace(" draft:", "")[:40])

@@ -40,7 +40,7 @@ def follow(folder: RunFolder) -> bool:
                         break  # to close the run before the rest of a backlog
             if has_model:
                 signal.alarm(10 * _PATIENCE)  # an upload gives no sign of progress
-                log_model(mirror.client, mirror.experiment, mirror.parent, folder.model)
+                log_model(mirror.client, mirror.experiment, mirror.parent, folder, source.tree)
         except Exception:  # noqa: BLE001 - any store can fail in its own way, and the next try starts afresh
             traceback.print_exc()
             mirror = None

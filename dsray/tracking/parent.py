@@ -6,15 +6,18 @@ from urllib.parse import urlencode
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag
+from mlflow.exceptions import MlflowException
 
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.core.utils.units import format_score
 from dsray.journal.folder import RunFolder
-from dsray.tracking.curves import score_key
+from dsray.journal.history import score_of
+from dsray.tracking.curves import ranking_key, score_key
 from dsray.tracking.store import NOTE_TAG, PARENT_TAG, as_markdown, flag, log, milliseconds, points
 
 MODE = "workflowType=machine_learning"  # the dashboard's menu for runs and models
+_COLUMNS = ("metrics.`folds`", "metrics.`cost`", "metrics.`seconds`", "tags.`winner`", "tags.`status`")
 _CUT_SHORT = ("interrupted", "model_error", "disk_full")
 
 
@@ -33,15 +36,14 @@ def close_parent(
     client: MlflowClient, experiment: str, run_id: str, folder: RunFolder, tree: Tree, winner: Node | None
 ) -> None:
     stop, result = tree.stop, folder.read_result()
-    metrics = {"seconds": tree.elapsed} | ({score_key(tree): winner.score.value} if winner and winner.score else {})
+    score = score_of(winner) if winner else None
+    metrics = {"seconds": tree.elapsed} | ({} if score is None else {score_key(tree): score})
     tags = {"stop_reason": stop.reason if stop else "killed", "confined": flag(tree.confined)}
     tags |= {"cost_complete": flag(tree.cost_complete), **({"winning_node": winner.name} if winner else {})}
     tags |= {"verified": flag(tree.start.task.verified)} if tree.start.task.scored else {}
-    notes = [f"[The nodes, best first](#/experiments/{experiment}/runs?{MODE}&{urlencode(ranking(tree, run_id))})"]
-    if winner and winner.score:
-        notes.append(
-            as_markdown(f"The winner is {winner.name}: {tree.start.task.metric} {format_score(winner.score.value)}.")
-        )
+    notes = [f"[The nodes, best first]({nodes_page(client, experiment, run_id, tree)})"]
+    if winner and score is not None:
+        notes.append(as_markdown(f"The winner is {winner.name}: {scored(tree, winner)}."))
     notes += [as_markdown(str(result[field])) for field in ("answer", "error") if result.get(field)]
     notes += [as_markdown(f"Warning: {warning}") for warning in tree.start.task.warnings]
     log(client, run_id, points(metrics, tree.started + tree.elapsed), tags=tags | {NOTE_TAG: "\n\n".join(notes)})
@@ -52,11 +54,23 @@ def close_parent(
         client.log_artifact(run_id, str(file))
 
 
-def ranking(tree: Tree, run_id: str) -> dict[str, str]:
-    """Return the dashboard's search for a run's nodes."""
+def scored(tree: Tree, winner: Node) -> str:
+    """Return the winner's score in words, and what it rests on."""
+    task, ran = tree.start.task, len(winner.folds)
+    text = f"{task.metric} {format_score(score_of(winner) or 0)}"
+    return f"{text}, on {ran} of {task.folds} folds, because the run stopped before the rest" if ran < task.folds else text
+
+
+def nodes_page(client: MlflowClient, experiment: str, run_id: str, tree: Tree) -> str:
+    """Save a view of a run's nodes, the best first and with their scores as a column. Return its path."""
     task = tree.start.task
-    return {
-        "searchFilter": f"tags.`{PARENT_TAG}` = '{run_id}'",
-        "orderByKey": f"metrics.`{score_key(tree)}`" if task.scored else "attributes.start_time",
-        "orderByAsc": flag(task.direction == "minimize" or not task.scored),
-    }
+    order = f"metrics.`{ranking_key(tree)}`" if task.scored else "attributes.start_time"
+    search = {"searchFilter": f"tags.`{PARENT_TAG}` = '{run_id}'", "orderByKey": order}
+    rises, first = task.direction == "minimize" or not task.scored, order if task.scored else "metrics.`rating`"
+    view = {**search, "orderByAsc": rises, "selectedColumns": [first, *_COLUMNS]}
+    page = f"#/experiments/{experiment}/runs?{MODE}&"
+    try:
+        client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{run_id}", json.dumps(view))
+    except MlflowException:  # a shared server may not let this user change the experiment
+        return page + urlencode(search | {"orderByAsc": flag(rises)})
+    return f"{page}viewStateShareKey={run_id}"

@@ -15,15 +15,17 @@ class _Served:
 
     def predict(self, rows: pd.DataFrame, params: dict[str, Any] | None = None) -> pd.DataFrame:
         spec = self._predictor._card.task
-        params = params or {}
-        as_of = params.get("as_of") or None
+        # A signature's parameters need defaults, so an empty or negative one stands for none.
+        given = {name: value for name, value in (params or {}).items() if value not in ("", -1)}
         try:
-            answer = self._predictor.predict(rows, probabilities=bool(params.get("probabilities")), as_of=as_of)
+            if given.pop("explain", False):
+                return self._predictor.explain(rows, as_of=given.get("as_of"))
+            answer = self._predictor.predict(rows, **given)
         except DsrayError as error:  # the server hides the message of any other error
             raise MlflowException.invalid_parameter_value(str(error)) from None
         if spec.series:  # from a history, it makes rows of its own, which only their series and times identify
             return answer
-        return answer.drop(columns=list(set(spec.header) - set(spec.form.columns)), errors="ignore")
+        return answer.drop(columns=list(set(spec.header) - {*spec.form.columns, *spec.targets}), errors="ignore")
 
 
 def _load_pyfunc(folder: str) -> _Served:

@@ -13,8 +13,6 @@ from dsray.journal.folder import RunFolder
 from dsray.journal.history import is_in_use
 from dsray.tracking.settings import client_environment
 
-_COLUMNS = ("metrics.`cost`", "metrics.`seconds`", "params.`operator`", "params.`branch`", "tags.`status`")
-
 
 class Pages(NamedTuple):
     """A run's pages, as paths that follow the dashboard's address."""
@@ -23,12 +21,12 @@ class Pages(NamedTuple):
     nodes: str
 
 
-def sync(folder: RunFolder, store_uri: str, with_view: bool = False) -> Pages:
-    """Bring MLflow up to date. `with_view` also saves a view of the run's nodes, with their scores as columns."""
+def sync(folder: RunFolder, store_uri: str) -> Pages:
+    """Bring MLflow up to date."""
     os.environ.update(client_environment(folder.path.parent) | {"MLFLOW_TRACKING_URI": store_uri})
     logging.disable(logging.WARNING)
     try:
-        return _sync(folder, with_view)
+        return _sync(folder)
     except DsrayError:
         raise
     except Exception as error:  # noqa: BLE001 - any store can fail in its own way
@@ -39,11 +37,9 @@ def sync(folder: RunFolder, store_uri: str, with_view: bool = False) -> Pages:
         ) from None
 
 
-def _sync(folder: RunFolder, with_view: bool) -> Pages:
-    from mlflow.exceptions import MlflowException
-
+def _sync(folder: RunFolder) -> Pages:
     from dsray.tracking.mirror import Mirror, Source
-    from dsray.tracking.parent import MODE, ranking
+    from dsray.tracking.parent import MODE, nodes_page
     from dsray.tracking.winner import describe_model, log_model
 
     source = Source(folder)
@@ -60,22 +56,8 @@ def _sync(folder: RunFolder, with_view: bool) -> Pages:
         for _ in () if followed else mirror.sync(last):
             pass
         if has_model:
-            log_model(mirror.client, mirror.experiment, mirror.parent, folder.model)
+            log_model(mirror.client, mirror.experiment, mirror.parent, folder, source.tree)
     home = f"#/experiments/{mirror.experiment}/runs"
     if not mirror.parent:
         return Pages(home, home)
-    pages = Pages(f"{home}/{mirror.parent}?{MODE}", f"{home}?{MODE}")
-    if not with_view:
-        return pages
-    search = ranking(source.tree, mirror.parent)
-    first = search["orderByKey"] if source.tree.start.task.scored else "metrics.`rating`"
-    view: dict[str, object] = {
-        **search,
-        "orderByAsc": search["orderByAsc"] == "true",
-        "selectedColumns": [first, *_COLUMNS],
-    }
-    try:
-        mirror.client.set_experiment_tag(mirror.experiment, f"mlflow.sharedViewState.{mirror.parent}", json.dumps(view))
-    except MlflowException:  # a shared server may not let this user change the experiment
-        return pages
-    return Pages(pages.run, f"{pages.nodes}&viewStateShareKey={mirror.parent}")
+    return Pages(f"{home}/{mirror.parent}?{MODE}", nodes_page(mirror.client, mirror.experiment, mirror.parent, source.tree))

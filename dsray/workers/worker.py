@@ -170,12 +170,13 @@ class Worker:
         keep = settings.keep_workspace or (failure and settings.keep_workspace_on_failure)
         files = job_outputs.scratch_files(folder.scratch) if keep else {}
         model = b"" if failure else job_outputs.read_model(folder.model, log)
+        timing = job_outputs.read_timing(folder)
         if keep_as and not failure:
             folder.output.replace(keep_as)
         shutil.rmtree(folder.path, ignore_errors=True)
         if failure and not self._stopping and shutil.disk_usage(self._workspace).free < _LEAST_FREE_DISK:
             raise OSError(errno.ENOSPC, "the disk is full, and not with this job's files")
-        return JobResult(0.0, str(log), b"" if failure else output, failure, model=model, workspace=files)
+        return JobResult(0.0, str(log), b"" if failure else output, failure, model=model, predict_seconds=timing, workspace=files)
 
     def _is_unwanted(self, job: Job) -> bool:
         return self._stopping or job.name in self._cancelled or time.monotonic() - self.heard > _FORSAKEN_AFTER

@@ -14,7 +14,7 @@ from support import candidate, command_here, make_rows, mlflow_runs, solve, tree
 import dsray
 from dsray.cli.execution import execute
 from dsray.report.document import write_report
-from dsray.report.features import important_features
+from dsray.scoring.associations import important_features
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 

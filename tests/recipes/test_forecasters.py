@@ -113,7 +113,7 @@ def test_bands_cover_their_share_in_series_of_every_size(tmp_path):
     held = np.concatenate([backtest("theta", task, tmp_path, fold) for fold in range(3)])
     final = train_here(code_of("theta", task), task, rows_of(task, None), tmp_path)(test := task.dataset.test)
     low, middle, high = (
-        fit_bands(task, range(3), held, [0.1, 0.5, 0.9]).quantiles(final, task_facts(task, slice(None), test)).T
+        fit_bands(task, range(3), held)[0].quantiles([0.1, 0.5, 0.9], final, task_facts(task, slice(None), test)).T
     )
     is_inside = answers.units.between(low, high)
     assert (low < middle).all() and (middle < high).all() and 0.75 < is_inside.mean() < 0.85

@@ -91,10 +91,10 @@ def test_times_as_counts_of_days_or_as_a_year_and_a_month(tmp_path):
 
 
 def test_it_asks_which_column_is_the_time(tmp_path):
-    orders = ORDERS.assign(paid=ORDERS.placed + pd.Timedelta(days=3))
+    orders = ORDERS.assign(paid=ORDERS.placed + pd.Timedelta(days=3)).rename(columns={"placed": "sent"})
     rows = ROWS.assign(renewal=ROWS.date + pd.Timedelta(days=40))
     write_task(tmp_path, rows, orders=orders)
-    with pytest.raises(DsrayError, match="--set side_times=orders:placed"):
+    with pytest.raises(DsrayError, match="--set side_times=orders:sent"):
         infer(tmp_path, as_of="date")
     with pytest.raises(DsrayError, match="--set as_of=date"):
         infer(tmp_path, side_times="orders:paid")
@@ -213,6 +213,6 @@ def test_sales_of_the_rows_own_day_are_not_joined_by_their_date(tmp_path):
     "coded", [(ORDERS.placed - pd.Timestamp("1899-12-30")).dt.days, ORDERS.placed.map(pd.Timestamp.timestamp)]
 )
 def test_dates_that_were_saved_as_numbers_are_not_summed_up(tmp_path, coded):
-    with pytest.raises(DsrayError, match="'placed' in orders.csv seems to hold dates"):
+    with pytest.raises(DsrayError, match=r"'placed' in orders.csv seems to hold dates"):
         infer(write_task(tmp_path, ROWS, orders=ORDERS.assign(placed=coded)))
     assert "days since" not in str(list(infer(tmp_path, side_times="orders.csv:none")[0].features))

@@ -79,6 +79,19 @@ def _side_times(value: object) -> object:
     return {table.strip(): column.strip() for table, _, column in (pair.partition(":") for pair in pairs)}
 
 
+def _directions(value: object) -> object:
+    """Also accept them as one text, such as `size:up,age:down`."""
+    if isinstance(pairs := listed(value), list | tuple):
+        value = {name.strip(): way for name, _, way in (str(pair).rpartition(":") for pair in pairs)}
+    if not isinstance(value, dict):
+        return value
+    ways = {"up": 1, "increasing": 1, "1": 1, "+1": 1, "down": -1, "decreasing": -1, "-1": -1}
+    found = {name: ways.get(str(way).strip().lower()) for name, way in value.items()}
+    if not all(found) or not all(found.values()):
+        raise ValueError("give COLUMN:up or COLUMN:down, as in size:up,age:down")
+    return found
+
+
 def _as_text(value: object) -> object:
     """Also accept a date or a number, as YAML reads them."""
     return str(value) if isinstance(value, datetime.date | int | float) else value
@@ -150,6 +163,9 @@ class TaskOptions(Strict):
     horizon: Annotated[int, Field(ge=1, le=100_000)] | None = None
     season: Annotated[int, Field(ge=1, le=100_000)] | None = None
     quantiles: Annotated[tuple[Annotated[float, Field(gt=0, lt=1)], ...], BeforeValidator(_levels)] = ()
+    monotone: Annotated[dict[str, Literal[1, -1]], BeforeValidator(_directions)] = Field(default_factory=dict)
+    max_model_size: Annotated[ByteSize, Field(gt=0)] | None = None
+    max_predict_time: Seconds | None = None
     fold_column: str | None = None
     splitter: Annotated[Any, AfterValidator(_splits), PlainSerializer(_described, when_used="json")] = None
     group_repeats: bool | None = None

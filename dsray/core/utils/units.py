@@ -31,3 +31,8 @@ def format_duration(seconds: float) -> str:
 def format_score(score: float) -> str:
     """Give five digits, or all the whole ones of a number such as a price."""
     return f"{score:.0f}" if 99_999 < abs(score) < 1e12 else f"{score:.5g}"
+
+
+def format_size(size: float) -> str:
+    unit, name = next(((unit, name) for unit, name in ((1e9, "GB"), (1e6, "MB")) if size >= 0.9995 * unit), (1e3, "kB"))
+    return f"{size / unit:.3g} {name}"

@@ -101,5 +101,9 @@ def without_later_dates(side: pd.DataFrame, cutoffs: np.ndarray) -> pd.DataFrame
 
 def own_ages(rows: pd.DataFrame, as_of: Sequence[str], dates: Sequence[str]) -> pd.DataFrame:
     """Return how many days before its own time each of a row's other dates lies."""
-    ages = {f"{name} days ago": as_days(as_times(rows, as_of)) - as_days(rows[name]) for name in dates}
+    ages = {age_name(name): as_days(as_times(rows, as_of)) - as_days(rows[name]) for name in dates}
     return pd.DataFrame(ages, rows.index)
+
+
+def age_name(date: str) -> str:
+    return f"{date} days ago"

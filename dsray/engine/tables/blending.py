@@ -10,6 +10,7 @@ from dsray.core.node import Failure, Node, Proposal, Request
 from dsray.core.tree import Tree
 from dsray.core.utils.files import write_durably
 from dsray.engine.run import Run
+from dsray.engine.tables.model_limits import ModelLimits
 from dsray.engine.tables.solution import blend_source
 from dsray.journal.folder import Predictions
 from dsray.scoring.blending import Mixer
@@ -30,6 +31,7 @@ class Blender:
         self.closing_seconds = 0.0  # what `add_node` is likely to take
         self._run = run
         self._task = task
+        self._limits = ModelLimits(run.options)
         self.blends = run.options.blend and task.kind.surrogate_loss(task.metric.name) is not None
         self._by_fold: list[np.ndarray] = []  # the running blend's predictions
         self._held: dict[int, np.ndarray] = {}  # those of the last contenders
@@ -126,6 +128,8 @@ class Blender:
         self._loss = mixer.loss(fitted := mixer.weights())
         pairs = sorted(zip(fitted, (node.id for node in contenders), strict=True), reverse=True)
         self.weights = {member: float(weight) for weight, member in pairs if weight}
+        if (dear := self._limits.to_leave_out(self.weights, {node.id: node for node in contenders})) is not None:
+            return self._fit([node for node in contenders if node.id != dear])
         return mixer
 
     def _split(self, held: np.ndarray) -> list[np.ndarray]:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,9 @@ from dsray.engine.evaluation import USUAL_JOB_LIMIT, Evaluation, work_of
 from dsray.engine.run import Run
 from dsray.engine.tables.blending import Blender
 from dsray.engine.tables.jobs import fit_job, read_predictions, read_training_predictions, rows_of, seed_of
+from dsray.engine.tables.model_limits import ModelLimits
 from dsray.engine.tables.outputs import pick_winner, recognise_files, write_winner
+from dsray.engine.tables.permutations import Permutations
 from dsray.engine.tables.schedule import Schedule
 from dsray.engine.tables.storage import Storage
 from dsray.journal.folder import stage_name
@@ -54,6 +57,7 @@ class TableEvaluation(Evaluation):
         self._schedule = Schedule(run, task, self._blender, sandbox, self.jobs)
         self._sample = _sample_of(task)
         self._storage = Storage(run)
+        self._limits = ModelLimits(run.options)
         recognise_files(run.folder, run.tree, task)
 
     @property
@@ -146,6 +150,10 @@ class TableEvaluation(Evaluation):
             for node in {node for node, _ in self.jobs} - set(members):
                 self.cancel(node)
             self._refit(members, most=len(members))
+        if (winner := pick_winner(tree, self._task)) and self._schedule.job_seconds_left > 0:
+            permutations = Permutations(run, self._task, winner, self._schedule.permuting_seconds * tree.workers)
+            for node, fold, job in permutations.jobs(self.job_limit):
+                self._submit(node, f"permute-{fold}", job, len(tree.nodes), partial(permutations.receive, node, fold))
         while self.jobs and self._schedule.job_seconds_left > 0 and wait():
             pass
 
@@ -201,6 +209,7 @@ class TableEvaluation(Evaluation):
         seed = seed_of(options.seed, fold)
         keep = options.keep_models and (stage == "refit" if self._task.spec.series else stage != "sample")
         job = fit_job(self._task, f"node-{node.id}-{stage}", code, node.proposal.params, rows, seed, limit, keep)
+        job = replace(job, times_predict=stage == "refit" if self._task.spec.series else fold == 0)
         if not options.node_time:  # the embedding is made once, of all rows
             job = replace(job, embed_limit=_EMBED_TIME * (self._run.tree.limits.seconds or 8 * USUAL_JOB_LIMIT))
         if fold == 0 and options.model and self._task.kind.is_numeric and not self._task.spec.series:
@@ -227,18 +236,22 @@ class TableEvaluation(Evaluation):
     def _on_fold(self, node: int, fold: int, job: FitJob, result: JobResult) -> None:
         if isinstance(outcome := read_predictions(self._task, job, result), Failure):
             self._fail(node, outcome, result)
+        elif fold == 0 and (excess := self._limits.failure(len(result.model), result.predict_seconds)):
+            self._fail(node, excess, result)
         elif scored := self._score(node, job.held_rows, outcome.held, result):
             self._storage.keep(node, fold, outcome, result.model)
             training = self._training_score(job, result)
-            self._run.record(FoldScored(**work_of(node, result), fold=fold, score=scored, training_score=training))
+            self._run.record(FoldScored(**_saved(node, result), fold=fold, score=scored, training_score=training))
             self.advance(node)
         self._storage.trim({node.id for node in self._blender.contenders})
 
     def _on_refit(self, node: int, job: FitJob, result: JobResult) -> None:
         """Store a refit. If it failed, the scored models' predictions still stand, except in a forecast."""
-        if not isinstance(outcome := read_predictions(self._task, job, result), Failure):
+        outcome = self._limits.failure(len(result.model), result.predict_seconds) or read_predictions(self._task, job, result)
+        has_room = self._task.spec.series or len(result.model) <= self._limits.room_for(self._run.tree.nodes[node])
+        if has_room and not isinstance(outcome, Failure):
             self._storage.keep(node, None, outcome, result.model)
-            self._run.record(NodeRefitted(**work_of(node, result)))
+            self._run.record(NodeRefitted(**_saved(node, result)))
         if self._task.spec.series and isinstance(outcome, Failure):
             self._fail(node, outcome, result)
         elif self._task.spec.series:
@@ -258,6 +271,11 @@ class TableEvaluation(Evaluation):
                 value = score(self._task, job.train_rows[-job.training_sample :], predicted).value
                 return value if math.isfinite(value) else None
         return None
+
+
+def _saved(node: int, result: JobResult) -> dict[str, Any]:
+    """Return the fields of a `ModelSaved` event."""
+    return work_of(node, result) | {"model_bytes": len(result.model), "predict_seconds": result.predict_seconds}
 
 
 def _sample_of(task: Task) -> Fold:

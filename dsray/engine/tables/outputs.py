@@ -8,15 +8,18 @@ from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.engine.tables.solution import solution_source
 from dsray.journal.folder import RunFolder
+from dsray.journal.history import score_of, size_and_time
 from dsray.journal.migrations import solution_of_format_1
 from dsray.predictor.card import ModelCard, write_model
 from dsray.predictor.mixtures import final_predictions, mixture_of
-from dsray.scoring.bands import Bands, fit_bands, task_facts
-from dsray.scoring.scores import fit_rule
+from dsray.scoring.adjustments import Adjustment
+from dsray.scoring.bands import fit_bands, task_facts
+from dsray.scoring.scores import fit_adjustment, fit_rule
 from dsray.tasks.task import Task
 
 QUANTILES = "quantiles.csv"
 _CLEAR_LEAD = 1.05
+_MOST_ROWS_FOR_BANDS, _MOST_TARGETS = 2_000_000, 50  # past these, bands are too slow to fit unasked
 
 
 def pick_winner(tree: Tree, task: Task) -> Node | None:
@@ -35,47 +38,77 @@ def _forecaster(tree: Tree) -> Node | None:
 
 
 def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> None:
-    submission, rule = submission_of(folder, tree, task, winner)
-    bands = None
+    card = card_of(folder, tree, task, winner)
+    final = card.adjustment.apply(_submitted(folder, tree, task, winner))
+    submission = task.layout.fill(final, card.decision_rule)
     if task.spec.quantiles:
-        bands = fit_bands(task, sorted(winner.folds), folder.held_predictions(winner), task.spec.quantiles)
-        with_bands = submission.join(_quantiles_of(folder, tree, task, winner, bands))
+        with_bands = submission.join(_quantiles_of(task, card, final))
         if task.spec.has_sample:  # which fixes the submission's columns
             folder.own_files.write(QUANTILES, _as_csv(with_bands))
         submission = submission if task.spec.has_sample else with_bands
     folder.own_files.write(folder.submission.name, _as_csv(submission))
     folder.own_files.write(folder.best_solution.name, solution_source(folder, tree, winner, task.spec.targets))
-    mixture, stored_rule = mixture_of(tree, task, winner), None if rule is None else rule.tolist()
-    members = {model.node for model in mixture.models()}
-    codes = {node: folder.read_code(node) for node in sorted(members)}
+    write_model(folder, tree, card, folder.model)
+
+
+def card_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> ModelCard:
+    """Return all that makes a node's trained models into predictions for new rows."""
+    held, adjustment, rule = _fitted(folder, task, node)
+    mixture = mixture_of(tree, task, node)
+    codes = {member: folder.read_code(member) for member in sorted({model.node for model in mixture.models()})}
     needs = list(map(_downloads, codes.values()))
     packages = {name for need in needs for name in need.packages}
-    card = ModelCard(
-        winner=winner.name,
+    is_long = task.spec.series and len(task.labels) > _MOST_ROWS_FOR_BANDS and not task.spec.quantiles
+    has_bands = task.spec.problem == "regression" and task.kind.targets <= _MOST_TARGETS and not is_long
+    return ModelCard(
+        winner=node.name,
         task=task.spec,
         mixture=mixture,
-        rule=stored_rule,
-        bands=bands,
+        rule=None if rule is None else rule.tolist(),
+        adjustment=adjustment,
+        bands=fit_bands(task, sorted(node.folds), held) if has_bands else [],
+        score=score_of(node),
+        predict_seconds=size_and_time(tree, node)[1],
         threads=tree.threads,
-        side_file_readers=[node for node in codes if task.spec.joins and "side_files" in codes[node]],
+        side_file_readers=[member for member in codes if task.spec.joins and "side_files" in codes[member]],
         reads_side_rows=any("side_rows" in code for code in codes.values()),
         pretrained=sorted({name for need in needs for name in need.pretrained}),
         packages=tuple(one for one in tree.options.get("allow_packages", ()) if package_name(one) in packages),
     )
-    write_model(folder, tree, card)
 
 
-def _quantiles_of(folder: RunFolder, tree: Tree, task: Task, node: Node, bands: Bands) -> pd.DataFrame:
+def submission_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> pd.DataFrame:
+    _, adjustment, rule = _fitted(folder, task, node)
+    return task.layout.fill(adjustment.apply(_submitted(folder, tree, task, node)), rule)
+
+
+def adjustment_of(folder: RunFolder, task: Task, node: Node) -> Adjustment:
+    return _fitted(folder, task, node)[1] if task.spec.adjusts else Adjustment()
+
+
+def _fitted(folder: RunFolder, task: Task, node: Node) -> tuple[np.ndarray, Adjustment, np.ndarray | None]:
+    """Return a node's adjusted held-out predictions, the adjustment, and the rule that turns them into labels."""
+    rows, held = np.concatenate([task.folds[fold].held for fold in sorted(node.folds)]), folder.held_predictions(node)
+    held = (adjustment := fit_adjustment(task, rows, held)).apply(held)
+    return held, adjustment, fit_rule(task, rows, held)
+
+
+def _submitted(folder: RunFolder, tree: Tree, task: Task, node: Node) -> np.ndarray:
+    return final_predictions(folder, tree, task, node) if task.has_test else folder.held_predictions(node)
+
+
+def _quantiles_of(task: Task, card: ModelCard, final: np.ndarray) -> pd.DataFrame:
     """Return the quantiles of the submission's rows."""
-    final = final_predictions(folder, tree, task, node) if task.has_test else folder.held_predictions(node)
-    facts = task_facts(task, slice(None), task.dataset.test) if task.spec.series else None
-    return bands.table(task.spec.targets[0], final, facts).take(task.layout.rows).reset_index(drop=True)
+    rows = task.dataset.test if task.has_test else task.dataset.train.take(task.scored_rows)
+    facts = task_facts(task, slice(None), rows) if task.spec.series else rows
+    table = card.bands[0].table(task.spec.targets[0], task.spec.quantiles, final, facts)
+    return table.take(task.layout.rows).reset_index(drop=True)
 
 
 def recognise_files(folder: RunFolder, tree: Tree, task: Task) -> None:
     """Record what an earlier version wrote for the winner so far, so that only a user's edits are kept aside."""
     if folder.own_files.is_unrecorded and (winner := pick_winner(tree, task)) and folder.has_predictions(winner):
-        folder.own_files.record(folder.submission.name, _as_csv(submission_of(folder, tree, task, winner)[0]))
+        folder.own_files.record(folder.submission.name, _as_csv(submission_of(folder, tree, task, winner)))
         folder.own_files.record(folder.best_solution.name, solution_of_format_1(folder.read_code(winner.id), winner))
 
 
@@ -85,11 +118,3 @@ def _as_csv(submission: pd.DataFrame) -> str:
 
 def _downloads(code: str) -> Needs:
     return read_needs(code) if "PRETRAINED" in code or "PACKAGES" in code else Needs()
-
-
-def submission_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> tuple[pd.DataFrame, np.ndarray | None]:
-    """Return a node's submission, and the rule that turned its predictions into labels."""
-    rows = np.concatenate([task.folds[fold].held for fold in sorted(node.folds)])
-    held = folder.held_predictions(node)
-    final = final_predictions(folder, tree, task, node) if task.has_test else held
-    return task.layout.fill(final, rule := fit_rule(task, rows, held)), rule

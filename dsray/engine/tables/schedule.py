@@ -9,10 +9,12 @@ from dsray.core.node import Node
 from dsray.engine.evaluation import seconds_until_closing
 from dsray.engine.run import Run
 from dsray.engine.tables.blending import Blender
+from dsray.engine.tables.permutations import can_permute
 from dsray.tasks.task import Task
 
 _MOST_FOR_REFITS = 0.4
 _LEAST_WEIGHT = 0.08  # a lighter member is refitted only if there is time to spare
+_PERMUTING_SHARE, _USUAL_PERMUTING, _LONGEST_PERMUTING = 0.025, 1.5, 30.0
 _SLACK = 1.1
 
 
@@ -45,7 +47,13 @@ class Schedule:
         for node in due:
             by_device[self._sandbox.device_for(node.gpu)] += self.refit_seconds(node) / self._sandbox.workers(node.gpu)
         refits = min(max([*by_device.values(), *map(self.refit_seconds, due)]), _MOST_FOR_REFITS * self._allowed)
-        return self.job_seconds_left - max(self._blender.closing_seconds, refits)
+        after = max(self._blender.closing_seconds, refits) + self.permuting_seconds * can_permute(self._task, self._run)
+        return self.job_seconds_left - after
+
+    @property
+    def permuting_seconds(self) -> float:
+        """The seconds for measuring the features' importance."""
+        return min(_PERMUTING_SHARE * self._allowed, _LONGEST_PERMUTING) if self._allowed > 0 else _USUAL_PERMUTING
 
     def fold_seconds_left(self, gpu: bool) -> float:
         """Return the longest that a new node's folds may take each, if it is to finish after the work in hand."""
@@ -78,7 +86,7 @@ class Schedule:
 
     @property
     def _needs_refits(self) -> bool:
-        return self._task.spec.series is not None or (self._refits and self._task.leaves_rows_unused)
+        return self._task.spec.series is not None or (self._refits and self._task.serves_one_model)
 
     @property
     def _refits(self) -> bool:

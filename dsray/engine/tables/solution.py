@@ -32,6 +32,13 @@ _HOW_TO_RUN = """To train it on all the rows and predict the test rows, or other
 
 def solution_source(folder: RunFolder, tree: Tree, node: Node, targets: list[str]) -> str:
     """Return a node's code with a docstring about it, and with a block that runs it as a script."""
+    assert node.proposal is not None
+    about, code = facts_about(tree, node, targets), with_defaults(bare_code(folder.read_code(node.id)), node.proposal.params)
+    return f'"""A solution that dsray found.\n\n{about}\n\n{_HOW_TO_RUN}\n"""\n\n{code.strip()}\n\n\n{_AS_A_SCRIPT}'
+
+
+def facts_about(tree: Tree, node: Node, targets: list[str]) -> str:
+    """Return a node's task, score and plan, escaped for a docstring."""
     task, score = tree.start.task, score_of(node)
     assert node.proposal is not None and score is not None
     folds = f"{len(node.folds)} of {task.folds} folds" if len(node.folds) < task.folds else "held-out rows"
@@ -48,13 +55,11 @@ def solution_source(folder: RunFolder, tree: Tree, node: Node, targets: list[str
         for name, fact in facts.items()
         if fact
     ]
-    about = "\n".join(map(printable, "\n".join(lines).split("\n"))).replace("\\", "\\\\").replace('"""', r"\"\"\"")
-    code = with_defaults(_bare(folder.read_code(node.id)), node.proposal.params)
-    return f'"""A solution that dsray found.\n\n{about}\n\n{_HOW_TO_RUN}\n"""\n\n{code.strip()}\n\n\n{_AS_A_SCRIPT}'
+    return "\n".join(map(printable, "\n".join(lines).split("\n"))).replace("\\", "\\\\").replace('"""', r"\"\"\"")
 
 
 def blend_source(folder: RunFolder, tree: Tree, task: Task, weights: dict[int, float]) -> str:
-    codes = {member: _bare(folder.read_code(member)) for member in weights}
+    codes = {member: bare_code(folder.read_code(member)) for member in weights}
     needs = {member: read_needs(code) for member, code in codes.items()}
     settings = {"POOLING": task.spec.pooling.name, "PROBLEM": task.spec.problem}
     own = list(split_statements(Bundle("ml/blend.py", part_sources(), settings).code(["fit_blend"], False)))
@@ -81,7 +86,7 @@ def blend_source(folder: RunFolder, tree: Tree, task: Task, weights: dict[int, f
     return join_statements(sorted(statements, key=lambda statement: not statement.is_import))
 
 
-def _bare(code: str) -> str:
+def bare_code(code: str) -> str:
     """Return code without its docstring, and without its block for running as a script."""
     lines, statements = code.split("\n"), parse_quietly(code).body
     for statement in reversed(statements):

@@ -2,6 +2,8 @@
 
 const MOST_LANES = 15;
 
+const titled = (text, more = {}) => ({ title: { text: plain(text, 46), standoff: 6 }, ...more });
+
 function timeAxis(longest, what = "") {
   const [unit, name] = longest > 3 * 3600 ? [3600, "hours"] : longest > 300 ? [60, "minutes"] : [1, "seconds"];
   return { unit, xaxis: { title: { text: `${name}${what}`, standoff: 4 }, range: [0, (1.03 * longest) / unit || 1] } };
@@ -17,7 +19,7 @@ function drawFolds() {
     hovertemplate: "%{y:.5g}<extra></extra>",
   });
   const rival = run.rival === null ? [] : [line(run.rival, "next", "circle-open", "accent")];
-  return plot("folds", [line(run.winner, "winner", "star", "path"), ...rival], { xaxis: { showgrid: false } });
+  return plot("folds", [line(run.winner, "winner", "star", "path"), ...rival], { xaxis: { showgrid: false }, yaxis: titled(run.metric) });
 }
 
 // `spent` gives the x of an advance.
@@ -66,7 +68,7 @@ function lanes(id, labels, pixels) {
 function drawAllocation() {
   const { unit, xaxis } = timeAxis(run.elapsed);
   const named = run.branches.slice(0, MOST_LANES);
-  const labels = named.map((id) => plain(run.nodes[id].name.replace(" draft:", ""), 30));
+  const labels = named.map((id) => plain(run.nodes[id].name.replace(" draft:", ""), isNarrow() ? 14 : 30));
   if (run.branches.length > named.length) labels.push(`${run.branches.length - named.length} others`);
   const lane = (branch) => (named.includes(branch) ? named.indexOf(branch) : named.length);
   const longest = run.nodes.reduce((most, node) => Math.max(most, node.seconds), 1e-3);
@@ -122,7 +124,7 @@ function drawResiduals({ predicted, residual }, index) {
   });
 }
 
-function drawForecast({ history, backtests, forecast, band, label }, index) {
+function drawForecast({ history, backtests, forecast, band, label, axes }, index) {
   const line = (name, points, style, more = {}) => ({ ...points, name, mode: points.x.length > 1 ? "lines" : "markers", line: style, marker: { color: style.color }, ...more });
   const accent = colour("accent");
   const outline = { x: [...forecast.x, ...forecast.x.toReversed()], y: [...band.high, ...band.low.toReversed()] };
@@ -132,13 +134,13 @@ function drawForecast({ history, backtests, forecast, band, label }, index) {
     ...backtests.map((points, place) => line("backtest", points, { color: accent, width: 1.5, dash: "dot" }, { showlegend: !place })),
     line("forecast", forecast, { color: accent, width: 2 }),
   ];
-  return plot(`forecast-${index}`, traces, { showlegend: true });
+  return plot(`forecast-${index}`, traces, { showlegend: true, xaxis: titled(axes[0]), yaxis: titled(axes[1]) });
 }
 
 function drawByStep() {
   const { x, y, metric } = run.byStep;
   return plot("by-step", [{ x, y, type: "bar", marker: { color: colour("accent") }, hovertemplate: "step %{x}: %{y:.4g}<extra></extra>" }], {
     xaxis: { title: { text: "steps ahead", standoff: 4 } },
-    yaxis: { title: { text: metric, standoff: 6 } },
+    yaxis: { title: { text: plain(metric), standoff: 6 } },
   });
 }

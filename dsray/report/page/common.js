@@ -9,6 +9,8 @@ const score = (value) => (value === null ? "" : String(Number(value.toPrecision(
 const dollars = (amount) => `$${amount.toFixed(amount >= 1 ? 2 : 4)}`;
 const cost = (node) => (node.priced ? dollars(node.cost) : node.cost ? `over ${dollars(node.cost)}` : "unknown cost");
 const shorten = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+const isNarrow = () => innerWidth < 600;
+const size = (bytes) => (bytes === null ? "" : bytes >= 1e6 ? `${Number((bytes / 1e6).toPrecision(3))} MB` : `${Math.ceil(bytes / 1e3)} kB`);
 const decision = (node) => (node.accepted === null ? "" : node.accepted ? "accepted" : "rejected");
 
 function duration(seconds) {
@@ -38,9 +40,15 @@ function wrapped(text) {
   return (shorten(text, 400).match(/\S.{0,58}(?=\s|$)|\S{60}/g) ?? []).map((line) => plain(line)).join("<br>");
 }
 
+function status(node) {
+  const folds = Object.keys(node.folds).length;
+  const ran = node.status === "partial" && folds && `${folds} of ${run.folds} folds`;
+  return [node.id === run.winner && "winner", node.state, ran, decision(node)].filter(Boolean).join(", ");
+}
+
 function caption(node) {
   const scored = node.score === null ? "" : `${plain(run.metric)} ${score(node.score)}, `;
-  return `<b>${plain(node.name)}</b><br>${scored}${node.status}`;
+  return `<b>${plain(node.name)}</b><br>${scored}${status(node)}`;
 }
 
 // A point's `customdata` is the node that a click on it shows.
@@ -67,7 +75,9 @@ async function plot(id, traces, { xaxis, yaxis, ...layout }) {
   );
   if (!isNew) return;
   target.on("plotly_click", ({ points: [point] }) => {
-    if (Number.isInteger(point.customdata)) showNode(point.customdata, id !== "tree");
+    if (!Number.isInteger(point.customdata)) return;
+    showNode(point.customdata, id !== "tree");
+    if (id === "tree") target.focus({ preventScroll: true }); // Plotly keeps the click from doing so
   });
 }
 

@@ -22,7 +22,8 @@ async function drawCharts() {
   const charts = { folds: drawFolds, tree: drawTree, "by-time": drawByTime, "by-cost": drawByCost, allocation: drawAllocation, timeline: drawTimeline };
   run.residuals.forEach((target, index) => (charts[`residuals-${index}`] = () => drawResiduals(target, index)));
   run.forecasts.forEach((series, index) => (charts[`forecast-${index}`] = () => drawForecast(series, index)));
-  charts["by-step"] = drawByStep;
+  run.dependence.forEach((curve, index) => (charts[`dependence-${index}`] = () => drawDependence(curve, index)));
+  Object.assign(charts, CLASSIFIER_CHARTS, { "by-step": drawByStep });
   document.body.setAttribute("aria-busy", true);
   for (const [id, draw] of Object.entries(charts)) {
     if (!byId(id)) continue;

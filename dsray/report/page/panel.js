@@ -10,12 +10,12 @@ function showNode(id, reveal) {
   const node = run.nodes[(shown.node = id)];
   const facts = [
     node.score !== null && `${run.metric} ${score(node.score)}`,
-    node.status,
-    id === run.winner && "winner",
+    status(node),
     node.rating !== null && `rated ${node.rating} of 5`,
-    decision(node),
     node.seconds && duration(node.seconds),
     node.gpuSeconds && `${duration(node.gpuSeconds)} of GPU time`,
+    node.bytes && `a model of ${size(node.bytes)}`,
+    node.predictSeconds && `${duration(node.predictSeconds)} to predict 1,000 rows`,
     node.calls && `${node.calls} model call${node.calls > 1 ? "s" : ""}, ${cost(node)}`,
   ];
   byId("node-name").textContent = node.name;

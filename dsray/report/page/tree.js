@@ -1,7 +1,7 @@
 // The tree grows from left to right, with the best branch at the top.
 
 const LABEL_PIXELS = 12;
-const ROOMY = { l: 190, r: 8, t: 64, b: 76 }; // Plotly draws every point again if it has to widen a margin
+const ROOMY = { l: 190, r: 8, t: 64, b: 8 }; // Plotly draws every point again if it has to widen a margin
 
 function layOutTree() {
   for (const node of run.nodes) node.children = [];
@@ -42,24 +42,22 @@ function scoreColours(scored) {
   const ranks = new Map(ranked.map((node, rank) => [node.standing, rank])); // equals share the last of theirs
   const first = ranks.get(ranked[0]?.standing);
   for (const node of ranked) node.shade = first < last ? (ranks.get(node.standing) - first) / (last - first) : 1;
-  const ticks = ranked.length ? [ranked[0], ranked[ranked.length >> 1], ranked.at(-1)] : [];
-  const title = { text: `${plain(run.metric, 30)}, worst to best`, side: "top" };
+  const ends = [ranked[0], ranked.at(-1)].map((node) => element("span", {}, score(node?.score ?? null)));
+  const note = run.nodes.some((node) => node.status === "partial") && ". A node that stopped early has no colour, since fewer folds give another scale";
+  byId("tree-key").replaceChildren(element("span", {}, `${run.metric}, worst to best: `, ends[0], element("i", {}), ends[1], note));
+  byId("tree-key").hidden = !(first < last);
   return {
     cmin: 0,
     cmax: 1,
     colorscale: ["worst", "middle", "best"].map((name, index) => [index / 2, colour(name)]),
-    showscale: first < last,
-    colorbar: {
-      ...{ orientation: "h", y: 0, yanchor: "top", len: 0.6, thickness: 8, outlinewidth: 0, title },
-      ...{ tickvals: ticks.map((node) => node.shade), ticktext: ticks.map((node) => score(node.score)) },
-    },
+    showscale: false,
   };
 }
 
 async function drawTree() {
   const { roots, rows, depth, crowded } = run.shape;
   const height = Math.min(680, Math.max(run.scored ? 440 : 300, rows * 14 + 120));
-  const size = run.nodes.length > 500 ? 6 : crowded ? 9 : 12;
+  const diameter = run.nodes.length > 500 ? 6 : crowded ? 9 : 12;
   const place = (node) => [node.x, node.y];
   const edge = (from, to) => [place(from), [from.x + 0.5, from.y], [from.x + 0.5, to.y], place(to)];
   const path = new Set(run.path);
@@ -67,13 +65,13 @@ async function drawTree() {
   const edges = (nodes) => nodes.map((node) => edge(run.nodes[node.parent], node));
   const joins = (node) => [...Object.keys(node.weights), node.other ?? []].flat().map((id) => [place(run.nodes[id]), place(node)]);
   const winner = run.nodes[run.winner];
-  const coloraxis = scoreColours(run.nodes.filter((node) => node.standing !== null));
+  const coloraxis = scoreColours(run.nodes.filter((node) => node.standing !== null && node.status === "complete"));
   const marks = (name, belongs, symbol, fixed) => {
     const nodes = run.nodes.filter(belongs);
     const fill = fixed ? { color: colour(fixed) } : { color: nodes.map((node) => node.shade), coloraxis: "coloraxis" };
     const line = { width: 0.7, color: colour(fixed ?? "muted") };
     const key = { name, x: [null], y: [null], mode: "markers", marker: { symbol, size: 10, color: colour(fixed ?? "middle") } };
-    return nodes.length ? [nodeMarks(nodes, place, { symbol, size, line, ...fill }, { showlegend: false }), key] : [];
+    return nodes.length ? [nodeMarks(nodes, place, { symbol, size: diameter, line, ...fill }, { showlegend: false }), key] : [];
   };
   const is = (status, scored) => (node) => node.status === status && (node.standing !== null) === scored;
   const labelled = [];
@@ -86,7 +84,7 @@ async function drawTree() {
     segments(run.nodes.flatMap(joins), { color: colour("edge"), width: 1, dash: "dot" }),
     segments(edges(grown.filter((node) => path.has(node.id))), { color: colour("path"), width: 3 }, { name: "winner's path", showlegend: true }),
     segments(winner ? joins(winner) : [], { color: colour("path"), width: 2, dash: "dot" }),
-    marks("stopped early", is("partial", true), "diamond"),
+    marks("stopped early", is("partial", true), "diamond-open", "muted"),
     marks("complete", is("complete", true), "circle"),
     marks("reached a limit", is("partial", false), "diamond", "warning"),
     marks("done", is("complete", false), "circle", "accent"),
@@ -96,7 +94,7 @@ async function drawTree() {
   ].flat();
   byId("tree").style.height = `${height}px`;
   await plot("tree", traces, {
-    ...(crowded && { margin: ROOMY }),
+    ...(crowded && !isNarrow() && { margin: ROOMY }),
     coloraxis,
     height,
     showlegend: true,
@@ -105,7 +103,7 @@ async function drawTree() {
       range: [rows + rows / 50, -1 - rows / 30],
       showgrid: false,
       tickvals: labelled.map((root) => root.y),
-      ticktext: labelled.map((root) => plain(root.name.replace(" draft:", ""), 24)),
+      ticktext: labelled.map((root) => plain(root.name.replace(" draft:", ""), isNarrow() ? 14 : 24)),
     },
   });
   byId("tree").removeAllListeners("plotly_afterplot");
@@ -122,7 +120,9 @@ function markInTree(node) {
   byId("ring").style.translate = `${xaxis._offset + x}px ${yaxis._offset + y}px`;
 }
 
-byId("tree")?.addEventListener("keydown", (event) => {
+// A link to a node puts the focus on its panel, from which the arrows go on too.
+document.addEventListener("keydown", (event) => {
+  if (![byId("tree"), byId("panel")].includes(event.target) || event.altKey || event.ctrlKey || event.metaKey) return;
   const [node, { order }] = [run.nodes[shown.node], run.shape];
   const moves = {
     ArrowLeft: run.nodes[node.parent ?? Object.keys(node.weights)[0]],

@@ -44,6 +44,23 @@ def important_features(table: pd.DataFrame, rows: np.ndarray, predicted: np.ndar
     return found
 
 
+def strongest_groups(
+    table: pd.DataFrame, groups: dict[str, list[str]], rows: np.ndarray, predicted: np.ndarray, most: int
+) -> dict[str, list[str]]:
+    """Return the groups of columns that the predictions for these rows follow the most."""
+    chosen = [feature.name for feature in important_features(table, rows, predicted)]
+    step = len(rows) // int(np.clip(_MOST_CELLS // table.shape[1], _FEWEST_ROWS, _MOST_ROWS)) + 1
+    sample, values = table.take(rows[::step]), predicted[::step].reshape(len(rows[::step]), -1)[:, :_MOST_OUTPUTS]
+    rest = (values - values.mean(axis=0)).T
+
+    def strength(name: str) -> float:  # a text has no bins, and may well matter
+        is_chosen = name in chosen or isinstance(sample[name].dtype, pd.StringDtype)
+        return np.inf if is_chosen else _explained(_binned(sample[name]), rest)[0]
+
+    strengths = {group: max(map(strength, names)) for group, names in list(groups.items())[:_MOST_COLUMNS]}
+    return {group: groups[group] for group in sorted(strengths, key=lambda group: -strengths[group])[:most]}
+
+
 def _binned(column: pd.Series) -> np.ndarray:
     """Put a column's values in bins. Bin 0 holds the missing ones."""
     if isinstance(column.dtype, pd.CategoricalDtype):
