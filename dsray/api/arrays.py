@@ -16,9 +16,13 @@ def as_table(source: Any) -> Any:
 
 def with_targets(source: Any, target: Any) -> tuple[Any, Any]:
     """Return a table with the targets' values as columns, and their names. Names are returned as they are."""
-    if not isinstance(source, pd.DataFrame) or not isinstance(target, list | tuple | np.ndarray | pd.Series | pd.DataFrame):
+    if not isinstance(source, pd.DataFrame) or not isinstance(
+        target, list | tuple | np.ndarray | pd.Series | pd.DataFrame
+    ):
         return source, target
-    if isinstance(target, list | tuple) and (len(target) != len(source) or all(name in source for name in map(str, target))):
+    if isinstance(target, list | tuple) and (
+        len(target) != len(source) or all(name in source for name in map(str, target))
+    ):
         return source, target
     if len(target) != len(source):
         raise DsrayError(f"There are {len(source):,} rows and {len(target):,} targets. Give one for each row.")

@@ -89,18 +89,22 @@ class _Search(BaseEstimator):  # type: ignore[misc]
         if sample_weight is not None:
             fixed["weight_column"] = name = unused_name("sample_weight", rows)
             added[name] = column_or_1d(sample_weight, dtype=float)
-        options = {"mlflow": self.out is not None, "default_time": _USUAL_TIME} | self.get_params(deep=False) | fixed
+        options: dict[str, Any] = {"mlflow": self.out is not None, "default_time": _USUAL_TIME}
+        options |= self.get_params(deep=False) | fixed
+        del options["out"]
         temporary = Path(tempfile.mkdtemp(prefix="dsray-"))
         try:
             folder = make_destination(None, "fit", Path(self.out).expanduser()) if self.out else temporary / "run"
-            result = Agent(**options | {"out": folder})._fit(rows.assign(**added))
+            result = Agent(out=folder, **options)._fit(rows.assign(**added))
             if not result.success:
                 raise DsrayError(str(result.error))
             # Its own copy, which outlives the run folder.
             self.predictor_ = Predictor(shutil.copytree(folder / "model", temporary / "model"))
         except BaseException as error:
             shutil.rmtree(temporary, ignore_errors=True)
-            raise CannotFit(str(error)) if isinstance(error, DsrayError) else error from None
+            if isinstance(error, DsrayError):
+                raise CannotFit(str(error)) from None
+            raise
         shutil.rmtree(temporary / "run", ignore_errors=True)
         self.predictor_._own(temporary)
         self.validation_score_, self.run_folder_ = result.score, folder if self.out else None
@@ -160,7 +164,9 @@ class Regressor(RegressorMixin, _Search):  # type: ignore[misc]
         rows, values = self._rows(X, reset=True), _checked(_required(y), float)
         count = values.reshape(len(values), -1).shape[1]
         unnamed = [getattr(y, "name", None) or "y"] if count == 1 else [f"y{place}" for place in range(count)]
-        self._search(rows, pd.DataFrame(values, columns=getattr(y, "columns", unnamed)), sample_weight, problem="regression")
+        self._search(
+            rows, pd.DataFrame(values, columns=getattr(y, "columns", unnamed)), sample_weight, problem="regression"
+        )
         self._shape = values.shape[1:]
         return self
 

@@ -1,7 +1,5 @@
 """The commands that search and benchmark."""
 
-import sys
-import warnings
 from importlib import resources
 from pathlib import Path
 from typing import Annotated
@@ -24,7 +22,6 @@ from dsray.cli.app import (
     conclude,
     flag,
 )
-from dsray.core.utils.strings import printable
 from dsray.results.result import Result
 
 _DEMO_TIME = "30s"

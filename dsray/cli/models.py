@@ -1,12 +1,9 @@
 """The commands that use a run's model on new rows."""
 
-import contextlib
 import json
 import sys
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -100,7 +97,10 @@ def evaluate(
     lines = [f"Scores on {found['rows']:,} rows"]
     for name, value in found["metrics"].items():
         own = found["validation_score"] if name == found["metric"] else None
-        lines.append(f"  {name:<14} {format_score(value)}" + (f"  (the run's was {format_score(own)})" if own is not None else ""))
+        lines.append(
+            f"  {name:<14} {format_score(value)}"
+            + (f"  (the run's was {format_score(own)})" if own is not None else "")
+        )
     if drift := list(found["drift"].items()):
         lines.append("Drift from the training rows")
         lines += [f"  {name}: {one['change']}" for name, one in drift[:_DRIFTS_SHOWN]]

@@ -51,11 +51,13 @@ def export(
     out: Annotated[Path, flag("A table for the submission, or a .py or .ipynb file for the code.", "FILE")],
     node: Annotated[int | None, flag("The node's number. By default, the winner.", "N")] = None,
     standalone: Annotated[
-        bool, typer.Option("--standalone", help="Write code that goes from the task's files to its submission, without dsray.")
+        bool,
+        typer.Option(
+            "--standalone", help="Write code that goes from the task's files to its submission, without dsray."
+        ),
     ] = False,
 ) -> None:
     """Write any node's submission or code."""
-    from dsray.report.terminal import Terminal
     from dsray.results.view import open_run
 
     with warnings_shown() as terminal:

@@ -59,7 +59,7 @@ class EmbedJob(Job):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PermuteJob(Job):
-    """A saved model's predictions for some training rows, and then for them with each group of columns from `donors`."""
+    """A saved model's predictions for some training rows, and then with each group of columns from `donors`."""
 
     model: bytes
     rows: np.ndarray

@@ -74,7 +74,9 @@ def evaluate(
     metric = task.metric if task else None if spec.own_metric else find_metric(spec.metric)
     needs = _needs(metric, task, features) if metric else None
     if metric is None or needs is None:
-        findings.warn(f"The metric {spec.metric} needs {'the groups of these rows' if task else 'training/'}, so it is left out.")
+        findings.warn(
+            f"The metric {spec.metric} needs {'the groups of these rows' if task else 'training/'}, so it is left out."
+        )
     else:
         scores = {spec.metric: _score(metric, card, *truth, predicted, needs)} | scores
     if task is None:
@@ -116,7 +118,9 @@ def _places(table: Table, name: str, classes: list[str]) -> pd.Series:
     text, places = table.text(name), {label_key(label): place for place, label in enumerate(classes)}
     if set(places) == {"0", "1"}:
         places = {word: places[str(flag)] for word, flag in FLAGS.items()}
-    found = text.map({cell: classes.index(cell) if cell in classes else places.get(label_key(cell)) for cell in text.unique()})
+    found = text.map(
+        {cell: classes.index(cell) if cell in classes else places.get(label_key(cell)) for cell in text.unique()}
+    )
     if len(unknown := text[found.isna() & ~is_gap(text)]):
         raise DsrayError(
             f"Row {table.row_number(unknown.index[0])} of {table.name} has {unknown.iloc[0][:40]!r} in {name!r}, and "
@@ -169,7 +173,10 @@ def _drift(task: Task, features: pd.DataFrame, labels: np.ndarray) -> dict[str, 
         both = (pd.Categorical.from_codes(one, spec.classes) if spec.classes else one for one in (task.labels, labels))
         seen, unseen = (rows.assign(**{spec.targets[0]: own}) for rows, own in zip((seen, unseen), both, strict=True))
     distances = drift_of(seen, unseen, len(unseen), allowed=0.05)
-    return {str(name): {"distance": float(gap), "change": _change(seen[name], unseen[name])} for name, gap in distances.items()}
+    return {
+        str(name): {"distance": float(gap), "change": _change(seen[name], unseen[name])}
+        for name, gap in distances.items()
+    }
 
 
 def _change(seen: pd.Series, unseen: pd.Series) -> str:

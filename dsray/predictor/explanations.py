@@ -61,7 +61,9 @@ class Explanation:
             own = self.contributions.iloc[line]
             for name in own[own != 0].abs().nlargest(_REASONS).index:
                 value = f" ({texts[name][row][:40] or 'empty'})" if name in texts else ""
-                lines.append(f"  {name}{value} {'raises' if own[name] > 0 else 'lowers'} it by {_figure(abs(own[name]), 3)}")
+                lines.append(
+                    f"  {name}{value} {'raises' if own[name] > 0 else 'lowers'} it by {_figure(abs(own[name]), 3)}"
+                )
             yield "\n".join(lines)
 
 

@@ -72,7 +72,12 @@ def prepare(
 
 
 def lay_out(
-    table: Table, spec: TaskSpec, predicted: np.ndarray, rule: np.ndarray | None, probabilities: bool, threshold: float | None = None
+    table: Table,
+    spec: TaskSpec,
+    predicted: np.ndarray,
+    rule: np.ndarray | None,
+    probabilities: bool,
+    threshold: float | None = None,
 ) -> pd.DataFrame:
     """Return the predictions in the submission's form, or else as each class's probability."""
     if probabilities and not spec.kind.has_probabilities:
@@ -127,7 +132,9 @@ def intervals(card: ModelCard, share: float, predicted: np.ndarray, facts: Serie
             "A forecast of millions of rows has them only if its run had --quantiles."
         )
     if (1 - share) * (card.bands[0].count + 1) < 2:
-        raise DsrayError(f"The run held out {card.bands[0].count:,} rows, too few for so sure an interval. Ask for less.")
+        raise DsrayError(
+            f"The run held out {card.bands[0].count:,} rows, too few for so sure an interval. Ask for less."
+        )
     ends, levels = {}, [(1 - share) / 2, (1 + share) / 2]
     for target, bands, values in zip(spec.targets, card.bands, predicted.reshape(len(predicted), -1).T, strict=True):
         ends[f"{target}_low"], ends[f"{target}_high"] = bands.quantiles(levels, values, facts).T

@@ -10,10 +10,10 @@ from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
 from dsray.predictor.card import CARD, ModelCard, read_card
 from dsray.report.classifier_charts import classifier_charts
-from dsray.scoring.adjustments import Adjustment
-from dsray.scoring.importance import Importance
-from dsray.scoring.associations import Feature, important_features
 from dsray.report.forecasts import errors_by_step, forecast_charts
+from dsray.scoring.adjustments import Adjustment
+from dsray.scoring.associations import Feature, important_features
+from dsray.scoring.importance import Importance
 from dsray.tasks.task import Task
 
 _MOST_CLASSES, _MOST_POINTS, _MOST_TARGETS = 12, 1500, 6

@@ -19,7 +19,9 @@ _MOST_SERIES, _MOST_POINTS, _MOST_LEADS = 6, 1500, 60
 _BAND = (0.1, 0.9)
 
 
-def forecast_charts(folder: RunFolder, tree: Tree, task: Task, winner: Node, adjustment: Adjustment) -> list[dict[str, Any]]:
+def forecast_charts(
+    folder: RunFolder, tree: Tree, task: Task, winner: Node, adjustment: Adjustment
+) -> list[dict[str, Any]]:
     """Return the history, backtests, forecast and band of a few series, from the largest to the smallest."""
     series, train, test = task.spec.series, task.dataset.train, task.dataset.test
     assert series is not None

@@ -81,7 +81,9 @@ def _of_score(tree: Tree, winner: Node) -> Iterator[Check]:
     elif task.folds == 1:
         yield Check("note", "It was scored once, so the score's spread is unknown.")
     if (tried := sum(bool(node.folds) for node in tree.nodes)) > 1:
-        yield Check("note", f"It is the best of {tried:,} nodes on the same rows, so expect a slightly worse score on new ones.")
+        yield Check(
+            "note", f"It is the best of {tried:,} nodes on the same rows, so expect a slightly worse score on new ones."
+        )
 
 
 def _margin(winner: Node, rival: Node) -> Check:

@@ -13,7 +13,12 @@ from dsray.sandbox.job_files import DATED, JobFolder, JobSetup
 
 def run_job(folder: JobFolder, namespaces: bool) -> NoReturn:
     setup: JobSetup = pickle.loads(folder.setup.read_bytes())
-    with folder.output.open("wb") as output, folder.error.open("wb") as errors, folder.model.open("wb") as model, folder.timing.open("wb") as timing:
+    with (
+        folder.output.open("wb") as output,
+        folder.error.open("wb") as errors,
+        folder.model.open("wb") as model,
+        folder.timing.open("wb") as timing,
+    ):
         inputs = [folder.job.open("rb"), setup.dataset.open("rb")]
         # Opened now, since the job can't open them: they hold each row's future too.
         dated = {path.stem: path.open("rb") for path in setup.dataset.parent.glob(f"{DATED}/*.arrow")}

@@ -26,7 +26,7 @@ def check_monotone(predict: Compute, rows: pd.DataFrame, train: pd.DataFrame, wa
         predicted = predict(every).reshape(len(values), -1)
         if (worst := (-way * np.diff(predicted, axis=0)).max()) > _ROUNDING * np.abs(predicted).max():
             raise InvalidPredictions(
-                f"predictions must never {'fall' if way > 0 else 'rise'} as {name!r} grows, and one did by {worst:.3g}. "
+                f"predictions must never {'fall' if way > 0 else 'rise'} as {name!r} grows, and did by {worst:.3g}. "
                 "Give the model context.monotone as constraints, and derive no other feature from those columns"
             )
 

@@ -22,7 +22,7 @@ class Adjustment(Record):
         if (self.scale, self.shift) == (1, 0):
             return predicted
         if not self.of_odds:
-            return predicted * self.scale + self.shift
+            return np.asarray(predicted * self.scale + self.shift)
         odds = (predicted.clip(_SURE) / (1 - predicted).clip(_SURE)) ** self.scale * np.exp(self.shift)
         return np.asarray(odds / (1 + odds))
 
@@ -34,7 +34,7 @@ def best_adjustment(
     from scipy.optimize import minimize_scalar
 
     if of_odds:
-        ranges = {"shift": (-4.0, 4.0), "scale": (0.3, 3.0)}
+        ranges = {"shift": np.array([-4.0, 4.0]), "scale": np.array([0.3, 3.0])}
     else:
         ranges = {"shift": np.quantile(truth - predicted, [0.01, 0.99])}
         if (is_positive := predicted > 0).mean() > 0.95 and truth.min() >= 0:
@@ -48,6 +48,8 @@ def best_adjustment(
 
         if low < high:
             options = {"maxiter": _STEPS, "xatol": (high - low) / 200}
-            best = minimize_scalar(lambda value: loss(adjusted(value).apply(predicted)), None, (low, high), options=options)
+            best = minimize_scalar(
+                lambda value: loss(adjusted(value).apply(predicted)), None, (low, high), options=options
+            )
             found.append((best.fun, adjusted(best.x)))
     return min(found, key=lambda one: one[0])[1]

@@ -41,7 +41,9 @@ class Bands(Record):
     coefficients: list[float]
     steps: list[StepFunction] = Field(default_factory=list)  # of the features, whose sum is one more input
 
-    def quantiles(self, levels: Sequence[float], predicted: np.ndarray, facts: SeriesFacts | pd.DataFrame) -> np.ndarray:
+    def quantiles(
+        self, levels: Sequence[float], predicted: np.ndarray, facts: SeriesFacts | pd.DataFrame
+    ) -> np.ndarray:
         """Return a column for each level. For a table, `facts` are the rows' features."""
         values = _scaled(predicted, self.logarithms)
         known = facts if isinstance(facts, SeriesFacts) else sum_of_steps(self.steps, facts)

@@ -34,14 +34,17 @@ def measure_importance(
     rule = fit_rule(task, rows, predicted[0])
     own, *others = (score_by_rule(task, rows, one, rule).loss for one in predicted)
     losses = dict(sorted(zip(groups, np.array(others) - own, strict=True), key=lambda pair: -pair[1]))
-    given, shuffled = task.dataset.train.take(donors).reset_index(drop=True), dict(zip(groups, predicted[1:], strict=True))
+    given, shuffled = (
+        task.dataset.train.take(donors).reset_index(drop=True),
+        dict(zip(groups, predicted[1:], strict=True)),
+    )
     main = [name for name in losses if losses[name] > 0][:_CURVES]
     curves = (_curve(task, given[groups[name]], predicted[0], shuffled[name]) for name in main)
     return Importance(rows=len(np.unique(rows)), losses=losses, curves=[curve for curve in curves if curve])
 
 
 def _curve(task: Task, given: pd.DataFrame, own: np.ndarray, shuffled: np.ndarray) -> Curve | None:
-    """Average the shuffled predictions by the value that each row was given. A group goes by its most telling column."""
+    """Average the shuffled predictions by the value that each row was given. A group goes by its main column."""
     own, shuffled = (pd.DataFrame(values.reshape(len(values), -1)) for values in (own, shuffled))
     shown = shuffled.mean().nlargest(_OUTPUTS).index.sort_values()
     # A row's own prediction is independent of its donor, so taking it out removes noise and adds no bias.

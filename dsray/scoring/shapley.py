@@ -37,7 +37,9 @@ def shapley_values(
 def balanced_subset(rows: pd.DataFrame, predicted: np.ndarray, size: int) -> np.ndarray:
     """Return the places of a few rows whose means are close to those of all, in the predictions above all."""
     columns = [
-        column == column.mode().iloc[0] if isinstance(column.dtype, pd.CategoricalDtype) else column.rank(na_option="top")
+        column == column.mode().iloc[0]
+        if isinstance(column.dtype, pd.CategoricalDtype)
+        else column.rank(na_option="top")
         for _, column in rows.dropna(axis=1, how="all").select_dtypes(exclude="str").items()
     ]
     values = np.column_stack([*columns, predicted]).astype(float)
@@ -68,7 +70,9 @@ def _along_orders(
     if len(row):
         places = np.argsort(orders)
         sources = (np.where(places[order, k] <= step, row, count + starts[order]) for k in range(len(groups)))
-        mixed = [both[list(group)].take(source).reset_index(drop=True) for group, source in zip(groups, sources, strict=True)]
+        mixed = [
+            both[list(group)].take(source).reset_index(drop=True) for group, source in zip(groups, sources, strict=True)
+        ]
         values[row, order, step + 1] = predict(pd.concat(mixed, axis=1)[rows.columns])
     for place in range(len(groups)):
         before = np.where(changes[:, :, place, None], values[:, :, place + 1], values[:, :, place])

@@ -37,7 +37,8 @@ def fit_steps(rows: pd.DataFrame, target: np.ndarray) -> tuple[list[StepFunction
 
 def _fit(bins: dict[str, np.ndarray], target: np.ndarray, used: np.ndarray) -> list[tuple[str, np.ndarray]]:
     """Add, one at a time, the column whose bins' means explain the most of what is left."""
-    left, rest, found = {name: cells[used] for name, cells in bins.items()}, target[used] - target[used].mean(), []
+    left, rest = {name: cells[used] for name, cells in bins.items()}, target[used] - target[used].mean()
+    found: list[tuple[str, np.ndarray]] = []
     counts = {name: np.bincount(cells, minlength=_LEVELS + 1) for name, cells in left.items()}
     while left and len(found) < _MOST_STEPS:
         means = {name: np.bincount(left[name], rest, _LEVELS + 1) / (counts[name] + _PRIOR_ROWS) for name in left}

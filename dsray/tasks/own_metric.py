@@ -98,7 +98,9 @@ def try_out(
             own = OwnMetric(spec, stored)
             if reads in ("values", "probabilities") and kind.name != "ordinal":
                 with contextlib.suppress(MetricFailed):
-                    like = equivalent_metric(functools.partial(_loss, own, truth, weights, more), truth, kind.perfect_predictions(truth))
+                    like = equivalent_metric(
+                        functools.partial(_loss, own, truth, weights, more), truth, kind.perfect_predictions(truth)
+                    )
                     own = OwnMetric(spec.model_copy(update={"like": like}), stored)
             return own
     given = "Classes arrive as 0 to k-1" if kind.classes else "It gets two arrays"

@@ -150,7 +150,7 @@ class Task:
 
     @property
     def serves_one_model(self) -> bool:
-        """Whether a node predicts new rows with one model. Forward in time, only the first fold has nearly all the past."""
+        """Whether a node predicts with one model. Forward in time, only the first fold has nearly all the past."""
         return self.leaves_rows_unused or self.spec.is_compact
 
     @cached_property

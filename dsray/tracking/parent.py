@@ -58,7 +58,9 @@ def scored(tree: Tree, winner: Node) -> str:
     """Return the winner's score in words, and what it rests on."""
     task, ran = tree.start.task, len(winner.folds)
     text = f"{task.metric} {format_score(score_of(winner) or 0)}"
-    return f"{text}, on {ran} of {task.folds} folds, because the run stopped before the rest" if ran < task.folds else text
+    return (
+        f"{text}, on {ran} of {task.folds} folds, because the run stopped before the rest" if ran < task.folds else text
+    )
 
 
 def nodes_page(client: MlflowClient, experiment: str, run_id: str, tree: Tree) -> str:

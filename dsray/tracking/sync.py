@@ -1,7 +1,6 @@
 """Brings MLflow up to date with a run, in this process, and finds the run's pages."""
 
 import fcntl
-import json
 import logging
 import os
 from typing import NamedTuple
@@ -60,4 +59,6 @@ def _sync(folder: RunFolder) -> Pages:
     home = f"#/experiments/{mirror.experiment}/runs"
     if not mirror.parent:
         return Pages(home, home)
-    return Pages(f"{home}/{mirror.parent}?{MODE}", nodes_page(mirror.client, mirror.experiment, mirror.parent, source.tree))
+    return Pages(
+        f"{home}/{mirror.parent}?{MODE}", nodes_page(mirror.client, mirror.experiment, mirror.parent, source.tree)
+    )

@@ -176,7 +176,9 @@ class Worker:
         shutil.rmtree(folder.path, ignore_errors=True)
         if failure and not self._stopping and shutil.disk_usage(self._workspace).free < _LEAST_FREE_DISK:
             raise OSError(errno.ENOSPC, "the disk is full, and not with this job's files")
-        return JobResult(0.0, str(log), b"" if failure else output, failure, model=model, predict_seconds=timing, workspace=files)
+        return JobResult(
+            0.0, str(log), b"" if failure else output, failure, model=model, predict_seconds=timing, workspace=files
+        )
 
     def _is_unwanted(self, job: Job) -> bool:
         return self._stopping or job.name in self._cancelled or time.monotonic() - self.heard > _FORSAKEN_AFTER

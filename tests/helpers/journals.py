@@ -59,6 +59,12 @@ class Written:
         self.record(events.NodeFinished(node=node, status="complete", score=Score(value=loss, loss=loss)))
         return node
 
+    def stop_early(self, title, loss, verdict):
+        node, score = self.begin(title), Score(value=loss, loss=loss)
+        self.record(events.FoldScored(node=node, fold=0, score=score, seconds=1, worker=0))
+        self.record(events.NodeFinished(node=node, status="partial", verdict=verdict))
+        return node
+
     def call(self, node, dollars, messages):
         fields = {"purpose": "draft", "model": "m", "sent": self.began + self.elapsed, "seconds": 1, "usable": True}
         call = Call(number=len(self.tree.nodes[node].calls), charged=dollars, cost=dollars, **fields)

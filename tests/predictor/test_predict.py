@@ -96,7 +96,9 @@ def test_mlflow_serves_the_logged_model_from_its_own_copy_of_the_code(kept):
     client, (parent,), _ = mlflow_runs(kept / "mlflow.db")
     (logged,) = client.search_logged_models([parent.info.experiment_id])
     files = [file.path for file in client.list_logged_model_artifacts(logged.model_id)]
-    assert "members" in files and "training" not in files
+    assert {"members", "input_example.json"} <= set(files) and "training" not in files
+    assert logged.name == "task-run" and f"models:/{logged.model_id}" in logged.tags["mlflow.note.content"]
+    assert [metric.key for metric in logged.metrics] == ["score.f1"]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     arguments = ["-m", "mlflow", "models", "serve", "-m", f"models:/{logged.model_id}", "-p", str(port)]
@@ -121,6 +123,8 @@ def test_mlflow_serves_the_logged_model_from_its_own_copy_of_the_code(kept):
     try:
         assert [row["y"] for row in wait_until(lambda: post(rows))] == list(submission(kept).y)
         assert sum(post(with_gaps, params={"probabilities": True})[0].values()) == pytest.approx(1)
+        assert len(post(pd.read_json(kept / "run/model/input_example.json", convert_dates=False))) == 1
+        assert {row["y"] for row in post(rows, params={"threshold": 0.0})} == {"Ja"}
         (confined,) = [child for child in server.children(True) if "dsray.sandbox.saved_models" in child.cmdline()]
         assert confined.environ()["PYTHONPATH"].split(":")[0].endswith("/code")
     finally:

@@ -32,7 +32,9 @@ def flags_of(command):
 
 def members_of(kind):
     fields = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
-    return sorted({name for name in (*fields, *vars(kind)) if not name.startswith("_")})
+    return sorted(
+        {name for name in (*fields, *vars(kind)) if not name.startswith("_") and not name.endswith("_request")}
+    )  # scikit-learn adds those
 
 
 def _function(name, function):

@@ -118,6 +118,21 @@ def test_getting_started_and_the_pages_that_go_on_from_it(user_folder, capsys):
     (user_folder / "agentic_output").rename(user_folder / "first question")
 
 
+def test_from_a_dataframe_to_a_served_and_explained_model(user_folder, capsys, monkeypatch):
+    from dsray.tracking.winner import describe_model
+
+    make_rows(rows=400).drop(columns="id").rename(columns={"y": "price"}).to_csv("homes.csv", index=False)
+    if not Path("runs/prices").exists():
+        assert command_here(capsys, "run", "house-prices", "--out", "runs/prices").returncode == 0
+    # The process that writes to MLflow would do this.
+    monkeypatch.setattr("dsray.runs.lifecycle._write_report", lambda folder, _: describe_model(folder.model))
+    variables = follow(capsys, "explaining")
+    assert variables["y"][-50:].between(variables["low"], variables["high"]).mean() > 0.7
+    assert list(variables["ranges"].price_low) == pytest.approx(list(variables["low"]))
+    assert list(variables["reasons"].prediction) == pytest.approx(list(variables["prices"]))
+    assert "y_high" in pd.read_csv("ranges.csv") and Path("solution.ipynb").exists()
+
+
 def test_the_forecasters_example_and_the_commands_beside_it(user_folder, capsys):
     rows = make_series(3, 160)[["date", "store", "units"]]
     rows[:-60].to_csv("sales.csv", index=False)

@@ -48,6 +48,9 @@ def test_clicks_and_keys_lead_through_a_report(browser, tmp_path):
     assert "Optuna chose branch 0" in page.text_content("#decisions")
 
     page.locator("#tree .scatterlayer .point").first.click(force=True)
+    page.keyboard.press("ArrowRight")
+    assert page.inner_text("#node-name").startswith("002")
+    page.keyboard.press("ArrowLeft")
     assert page.inner_text("#node-name") == "000 draft: trees" and "depth = 3" in tab_text(page, "Code")
     page.press("#tab-Code", "Home")
     assert page.get_attribute("#tab-Plan", "aria-selected") == "true"
@@ -66,6 +69,23 @@ def test_clicks_and_keys_lead_through_a_report(browser, tmp_path):
     dark = page.evaluate(background)
     page.get_by_role("button", name="Light theme").click()
     assert (dark, page.evaluate(background), faults) == ("rgb(17, 20, 26)", "rgb(245, 246, 248)", [])
+
+
+def test_a_live_runs_table_filters_by_what_it_shows_and_sorts_as_its_arrows_say(browser, tmp_path):
+    run = search(tmp_path / "run")
+    run.stop_early("lucky", 3.5, "behind node 2 on the first fold")
+    run.begin("slow")
+    page, _ = open_report(browser, run.path, viewport={"width": 390, "height": 800})
+    assert "Still running" in page.inner_text("header") and page.evaluate("document.documentElement.scrollWidth") == 390
+    for words, name in {"winner": "002", "stopped early": "005", "behind": "005", "unfinished": "006"}.items():
+        page.fill("#filter", words)
+        assert [text[:3] for text in page.locator("#leaderboard .node").all_inner_texts()] == [name]
+    page.fill("#filter", "")
+    page.locator("#leaderboard").get_by_role("button", name="Time").click()
+    assert page.inner_text("#leaderboard [aria-sort=descending]") == "Time" and "pending" not in page.inner_text("body")
+    assert page.locator("#leaderboard tbody tr").first.locator("td").all_inner_texts()[4] == "2s"
+    assert page.evaluate("run.nodes[5].shade") is None and "stopped early has no colour" in page.inner_text("#tree-key")
+    run.kill()
 
 
 def test_a_long_run_draws_its_later_charts_when_they_are_reached(browser, tmp_path):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from journals import MARKUP, analysis, search
+from journals import MARKUP, Written, analysis, search
 from mlflow import MlflowClient
 from support import DSRAY, command_here, dsray_command, is_alive, mlflow_runs, wait_until
 
@@ -57,7 +57,7 @@ def test_a_run_tells_its_story_and_a_second_sync_adds_nothing(store, tmp_path):
 
     winner = children[2]
     assert (winner.info.run_name, winner.data.tags["winner"]) == ("002 improve: target encoding", "true")
-    assert curve(client, winner, "fold_score") == [(0, 3.125), (1, 3.625)] and winner.data.metrics["gpu_seconds"] == 1
+    assert [winner.data.metrics[key] for key in ("fold_0_score", "fold_1_score", "gpu_seconds")] == [3.125, 3.625, 1]
     files = {file.name: file.read_text() for file in Path(client.download_artifacts(winner.info.run_id, "")).iterdir()}
     assert "-depth = 3\n+# parameter leaves = 16\n+depth = 6\n" in files["diff.txt"]
     assert files["plan.txt"] == "Encode the town.\n" and "fitted 90 trees" in files["output.log"]
@@ -86,6 +86,14 @@ def test_a_killed_run_is_closed_and_its_curves_go_on_after_a_resume(store, tmp_p
     _, whole, _ = synced(run.path, other := tmp_path / "other.db")
     for key in ("busy_workers", "best_score"):
         assert curve(client, parent, key) == curve(MlflowClient(f"sqlite:///{other}"), whole, key)
+
+
+def test_a_winner_that_ran_some_folds_has_its_score_and_a_note(store, tmp_path):
+    run = Written(tmp_path / "run")
+    run.record(events.RunStopped(reason="time", winner=run.stop_early("trees", 4.0, "the run stopped")))
+    client, parent, _ = synced(run.kill(), store)
+    assert parent.data.metrics["score"] == 4 == curve(client, parent, "best_score")[-1][1]
+    assert "on 1 of 2 folds" in parent.data.tags["mlflow.note.content"]
 
 
 def test_an_analysis_has_its_answer_ratings_and_traces(store, tmp_path):
@@ -123,7 +131,8 @@ def test_a_store_that_hangs_or_is_down_is_named_without_its_password(tmp_path):
 
 
 def test_the_dashboard_shows_a_nodes_score_and_takes_a_sync(browser, tmp_path, capsys):
-    ui = psutil.Popen([*DSRAY, "ui", search(tmp_path / "run").kill()], stdout=subprocess.PIPE, text=True)
+    (run := search(tmp_path / "run")).stop_early("lucky", 3.5, "behind")
+    ui = psutil.Popen([*DSRAY, "ui", run.kill()], stdout=subprocess.PIPE, text=True)
     try:
         lines = [ui.stdout.readline() for _ in range(4)]
         address, run_link, nodes_link = (re.search(r"http://127\.0\.0\.1:\S+", line)[0] for line in lines[1:])
@@ -135,7 +144,11 @@ def test_the_dashboard_shows_a_nodes_score_and_takes_a_sync(browser, tmp_path, c
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.goto(nodes_link)
         page.wait_for_selector("[row-index='0'] [col-id*='score']:has-text('3.125')")
-        assert "002 improve: target encoding" in "".join(page.locator("[row-index='0']").all_inner_texts())
+        first, second = ("".join(page.locator(f"[row-index='{row}']").all_inner_texts()) for row in (0, 1))
+        assert "002 improve: target encoding" in first and "true" in first and "lucky" in second and "3.5" in second
+        page.goto(run_link)
+        page.get_by_text("The nodes, best first").first.click()
+        page.context.pages[-1].wait_for_selector("[row-index='0'] [col-id*='score.rmse']:has-text('3.125')")
 
         client = MlflowClient(address)
         assert client.get_run(parent := re.search(r"runs/(\w+)", run_link)[1]).info.status == "KILLED"
@@ -143,7 +156,7 @@ def test_the_dashboard_shows_a_nodes_score_and_takes_a_sync(browser, tmp_path, c
         os.environ["MLFLOW_TRACKING_URI"] = address
         done = command_here(capsys, "sync", search(tmp_path / "later").stop().parent)
         assert (done.returncode, done.stdout.count("is up to date"), done.stderr) == (0, 2, "")
-        assert list(map(len, mlflow_runs(tmp_path / "mlflow.db")[1:])) == [2, 10]
+        assert list(map(len, mlflow_runs(tmp_path / "mlflow.db")[1:])) == [2, 11]
     finally:
         ui.terminate()
     assert ui.wait(30) == 0

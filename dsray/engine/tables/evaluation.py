@@ -247,7 +247,9 @@ class TableEvaluation(Evaluation):
 
     def _on_refit(self, node: int, job: FitJob, result: JobResult) -> None:
         """Store a refit. If it failed, the scored models' predictions still stand, except in a forecast."""
-        outcome = self._limits.failure(len(result.model), result.predict_seconds) or read_predictions(self._task, job, result)
+        outcome = self._limits.failure(len(result.model), result.predict_seconds) or read_predictions(
+            self._task, job, result
+        )
         has_room = self._task.spec.series or len(result.model) <= self._limits.room_for(self._run.tree.nodes[node])
         if has_room and not isinstance(outcome, Failure):
             self._storage.keep(node, None, outcome, result.model)

@@ -33,7 +33,10 @@ _HOW_TO_RUN = """To train it on all the rows and predict the test rows, or other
 def solution_source(folder: RunFolder, tree: Tree, node: Node, targets: list[str]) -> str:
     """Return a node's code with a docstring about it, and with a block that runs it as a script."""
     assert node.proposal is not None
-    about, code = facts_about(tree, node, targets), with_defaults(bare_code(folder.read_code(node.id)), node.proposal.params)
+    about, code = (
+        facts_about(tree, node, targets),
+        with_defaults(bare_code(folder.read_code(node.id)), node.proposal.params),
+    )
     return f'"""A solution that dsray found.\n\n{about}\n\n{_HOW_TO_RUN}\n"""\n\n{code.strip()}\n\n\n{_AS_A_SCRIPT}'
 
 

@@ -25,8 +25,8 @@ _RECORDS = (
     "from dsray.data.sides.joins import Join, Link",
     "from dsray.data.sides.keys import Key",
 )
-_HOW_TO_RUN = """It trains on all the rows, and writes submission.csv. It looks for the task's files in FOLDER, or else in
-/kaggle/input, or else here:
+_HOW_TO_RUN = """It trains on all the rows, and writes submission.csv. It looks for the task's files in FOLDER, or
+else in /kaggle/input, or else here:
 
     python THIS_FILE [FOLDER] [--out submission.csv]"""
 
@@ -52,10 +52,18 @@ def write_standalone(folder: RunFolder, tree: Tree, task: Task, node: Node, path
     about += textwrap.fill(f"It was scored with {versions}.", 110)
     if kind == ".py":
         docstring = Statement(f'"""{about}\n\n{_HOW_TO_RUN}\n"""')
-        write_output(path, join_statements([docstring, *(one for part in parts for one in part), Statement(last.rstrip())]))
+        write_output(
+            path, join_statements([docstring, *(one for part in parts for one in part), Statement(last.rstrip())])
+        )
         return
     import nbformat
 
-    cells = [nbformat.v4.new_raw_cell(about), *(nbformat.v4.new_code_cell(join_statements(part).rstrip()) for part in parts)]
+    cells = [
+        nbformat.v4.new_raw_cell(about),
+        *(nbformat.v4.new_code_cell(join_statements(part).rstrip()) for part in parts),
+    ]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-    write_output(path, nbformat.writes(nbformat.v4.new_notebook(cells=[*cells, nbformat.v4.new_code_cell(last)], metadata=kernel)))
+    write_output(
+        path,
+        nbformat.writes(nbformat.v4.new_notebook(cells=[*cells, nbformat.v4.new_code_cell(last)], metadata=kernel)),
+    )

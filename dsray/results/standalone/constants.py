@@ -16,6 +16,7 @@ from dsray.core.tree import Tree
 from dsray.data.features import Column, read_features, reader_for
 from dsray.data.findings import Findings
 from dsray.data.formats import read_table
+from dsray.data.sides.joins import Join, Link
 from dsray.data.sources import side_name
 from dsray.data.tables import Table
 from dsray.data.typed_reader import TypedReader
@@ -33,11 +34,13 @@ class Constants:
 
     def __init__(self, tree: Tree, task: Task, card: ModelCard) -> None:
         self._tree, self._task, self._card, spec = tree, task, card, task.spec
-        self._options = TaskOptions(**{name: tree.options.get(name) for name in _READING_OPTIONS})
+        self._options = TaskOptions.model_validate({name: tree.options.get(name) for name in _READING_OPTIONS})
         facts = {finding.what: finding.value.rpartition(", ")[0] for finding in tree.start.task.findings}
         if "train" not in facts or facts["train"].startswith("the ") or tree.options.get("horizon"):
             raise DsrayError("A standalone script needs a task whose training and test rows are listed in files.")
-        self.files = {role: [facts[role]] for role in ("train", "test", "sample") if role in facts}
+        self.files: dict[str, list[str]] = {
+            role: [facts[role]] for role in ("train", "test", "sample") if role in facts
+        }
         self.files.setdefault("test", ["test.csv"])
         for name in side_names(spec):
             self.files[name] = [path.name for path in spec.secret_paths if side_name(path) == name]
@@ -86,7 +89,9 @@ class Constants:
         if (path := next(filter(Path.is_file, paths), None)) is None:
             return None
         table, options = read_table(path, self._options), self._options
-        how = {"sep": table.separator, "encoding": options.encoding} if table.separator else {"sheet_name": options.sheet}
+        how = (
+            {"sep": table.separator, "encoding": options.encoding} if table.separator else {"sheet_name": options.sheet}
+        )
         for skipped in range(_MOST_TITLE_ROWS):
             own = {key: value for key, value in (how | {"skiprows": skipped}).items() if value and value != ","}
             with contextlib.suppress(ValueError):
@@ -107,13 +112,15 @@ class Constants:
             if column.kind in ("number", "time", "category"):
                 both = [*filter(None, [source]), column]
                 right = read_features(reader_for(table, both, self._options), both, Findings())[column.name]
-                odd |= _odd_cells(script.cells_of(plain, column.notes_of or column.name), script.read_column(plain, own), right)
+                odd |= _odd_cells(
+                    script.cells_of(plain, column.notes_of or column.name), script.read_column(plain, own), right
+                )
         return _with_odd(own, odd)
 
     @property
     def _all_columns(self) -> list[Column]:
         joins = self._task.spec.joins
-        sides = [*joins, *(link for join in joins for link in join.links)]
+        sides: list[Join | Link] = [*joins, *(link for join in joins for link in join.links)]
         return [*self._task.spec.columns, *(column for side in sides for column in side.columns)]
 
     def _target(self, place: int) -> script.Column:
@@ -129,7 +136,10 @@ class Constants:
         table, plain = self._tables["train"][0]
         if not spec.classes and (reader := TypedReader(table, self._options)).numbers(name).count():
             own = own.model_copy({"decimal": ","} if reader.spelling(name).decimal == "," else {})
-        cells, right = script.cells_of(plain, name), pd.Series(task.labels.reshape(len(task.labels), -1)[:, place], task.file_rows)
+        cells, right = (
+            script.cells_of(plain, name),
+            pd.Series(task.labels.reshape(len(task.labels), -1)[:, place], task.file_rows),
+        )
         return _with_odd(own, _odd_cells(cells[task.file_rows], script.read_column(plain, own)[task.file_rows], right))
 
     def _roles(self) -> dict[str, script.Column]:
@@ -190,7 +200,9 @@ def _odd_cells(cells: pd.Series, plain: pd.Series, right: pd.Series) -> dict[str
         is_wrong = ~np.isclose(plain, right, rtol=1e-9, atol=0, equal_nan=True)
         values = right[is_wrong].astype(object)
     else:
-        values = right[is_wrong := (plain.astype("str").fillna("") != right.astype("str").fillna("")).to_numpy()].astype("str")
+        values = right[
+            is_wrong := (plain.astype("str").fillna("") != right.astype("str").fillna("")).to_numpy()
+        ].astype("str")
     return {cell: None if pd.isna(value) else value for cell, value in zip(cells[is_wrong], values, strict=True)}
 
 

@@ -128,7 +128,9 @@ def features_of(table: pd.DataFrame, sides: list[tuple[Any, pd.DataFrame]], fold
         paths |= {str(path.relative_to(folder)): str(path) for path in folder.rglob("*.*")}
         own[column.name] = own[column.name].map(lambda cell, paths=paths: paths.get(cell) or paths[Path(cell).name])
     for join, side in sides:
-        parts.append(join.features(join.lookup(side), join.own_cells(table).join(own[list(TASK["as_of"])], rsuffix="_")))
+        parts.append(
+            join.features(join.lookup(side), join.own_cells(table).join(own[list(TASK["as_of"])], rsuffix="_"))
+        )
     return pd.concat([*parts, own_ages(own, TASK["as_of"], TASK["aged"])], axis=1)
 
 
@@ -139,7 +141,9 @@ def labels_of(table: pd.DataFrame) -> np.ndarray:
         labels = [{label.strip(" []'\"") for label in row} for row in lists]
         return np.array([[name.lower() in row for name in TASK["classes"]] for row in labels], float)
     values = read_columns(table, TARGETS).replace("", None).to_numpy()
-    return np.asarray(values.argmax(axis=1)[:, None] if TASK["problem"] == "multiclass" and len(TARGETS) > 1 else values)
+    return np.asarray(
+        values.argmax(axis=1)[:, None] if TASK["problem"] == "multiclass" and len(TARGETS) > 1 else values
+    )
 
 
 @dataclasses.dataclass
@@ -265,7 +269,9 @@ def cells_for(predicted: np.ndarray) -> pd.DataFrame:
         if problem == "binary" and len(form["columns"]) == 2:
             predicted = np.hstack([1 - predicted, predicted])
         predicted = predicted * (1 - form["unseen_share"] * len(form["unseen"])) if form["unseen"] else predicted
-        return pd.DataFrame(predicted, columns=form["columns"]).assign(**dict.fromkeys(form["unseen"], form["unseen_share"]))
+        return pd.DataFrame(predicted, columns=form["columns"]).assign(
+            **dict.fromkeys(form["unseen"], form["unseen_share"])
+        )
     names = [np.array(labels, dtype=object) for labels in form["labels"]]
     if form["separator"]:
         chosen = np.argsort(-predicted, kind="stable")[:, : form["top"]] if form["top"] else predicted > rule
