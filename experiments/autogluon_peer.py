@@ -1,6 +1,6 @@
 """AutoGluon on one task: `python autogluon_peer.py PRESET PUBLIC_FOLDER TARGET METRIC SECONDS SUBMISSION`.
 
-Run it in an environment of its own, with `autogluon.tabular[lightgbm,catboost,xgboost]==1.6.3`.
+Run it in an environment of its own, with `autogluon.tabular[lightgbm,catboost,xgboost]==1.6.3` and `torch`.
 """
 
 import sys
@@ -20,7 +20,11 @@ _ITS_NAMES = {
     "rmsle": "rmse",  # of the logged target
 }
 # Dynamic stacking would spend a quarter of so short a budget on a trial run.
-_PRESETS = {"medium": {}, "best": {"presets": "best_quality", "dynamic_stacking": False}}
+_PRESETS = {
+    "medium": {},
+    "best": {"presets": "best_quality", "dynamic_stacking": False},
+    "v150": {"presets": "best_v150"},
+}
 
 
 def solve(preset: str, public: Path, target: str, metric: str, seconds: float) -> pd.DataFrame:

@@ -9,8 +9,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import dsray
 
 if __name__ == "__main__":
-    address = ray.init("local", include_dashboard=False).address_info["gcs_address"]  # one start for all fits
-    options = {"max_nodes": 1, "recipes": "linear", "folds": 2, "workers": 1, "address": address}
+    ray.init("local", include_dashboard=False)  # one start for all fits
+    options = {"max_nodes": 1, "recipes": "linear", "folds": 2, "workers": 1}
     for estimator in (dsray.Classifier(**options), dsray.Regressor(**options)):
         results = check_estimator(estimator, on_fail=None, on_skip=None)
         print(

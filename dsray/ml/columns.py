@@ -58,7 +58,7 @@ class Columns:
         columns = [X[name].cat.codes.where(X[name].notna()) for name in self.category_names]
         if TIMES:
             for name in self.time_names:
-                columns += [X[name].dt.dayofweek, X[name].dt.month]
+                columns += [X[name].dt.day_of_week, X[name].dt.month]
         return columns
 
     def read(self, X: pd.DataFrame) -> Table:
@@ -67,7 +67,7 @@ class Columns:
         if TIMES:
             for dates in (X[name] for name in self.time_names):
                 days = (dates - pd.Timestamp("2000-01-01")) / pd.Timedelta(days=1)
-                numbers += [days, dates.dt.dayofyear, dates.dt.dayofweek, dates.dt.day, days % 1]
+                numbers += [days, dates.dt.day_of_year, dates.dt.day_of_week, dates.dt.day, days % 1]
         if TEXTS:
             for text in texts:
                 length = text.str.len()

@@ -10,7 +10,7 @@ from dsray.ml.targets import ClassEncoder, TargetScaler
 from dsray.ml.task import (
     CLASSIFIES,
     COLUMNS,
-    FEATURE_SETS,
+    HAS_WIDER_SETS,
     IMAGES,
     KEYS,
     METRIC,
@@ -41,7 +41,7 @@ def fit_table(train: Train, X: pd.DataFrame, y: Array, context: Context) -> Pred
         X, y, context = skip_rows(X, y, context, min(int(len(y) * (1 - ROW_SHARE)), len(y) - 20))
     if NOT_FEATURES:
         X = X.drop(columns=list(NOT_FEATURES), errors="ignore")
-    if FEATURE_SETS:
+    if HAS_WIDER_SETS:
         unused = [name for group, names in context.feature_sets.items() if group not in WIDER for name in names]
         X = X.drop(columns=unused, errors="ignore")
     if PLAIN:
@@ -62,7 +62,7 @@ def fit_table(train: Train, X: pd.DataFrame, y: Array, context: Context) -> Pred
     def predict(rows: pd.DataFrame) -> Array:
         if NOT_FEATURES:
             rows = rows.drop(columns=list(NOT_FEATURES), errors="ignore")
-        if FEATURE_SETS:
+        if HAS_WIDER_SETS:
             rows = rows.drop(columns=unused, errors="ignore")
         if PLAIN:
             rows = as_bounded_numbers(rows)

@@ -60,6 +60,10 @@ class Profile:
         return self.images + self.sounds
 
     @property
+    def has_wider_sets(self) -> bool:
+        return bool(self.feature_sets)
+
+    @property
     def tabular(self) -> bool:
         """Whether a model of the table's own columns has something to read, and numbers or classes to predict."""
         return KINDS[self.problem].fitted_as is not None and self.columns > 0 and not (self.media and self.flat)

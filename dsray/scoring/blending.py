@@ -14,6 +14,7 @@ _MOST_VALUES = 100_000  # of each member, to fit the weights on
 # A few backtests say little of the next period, so for a forecast nearly equal weights do better than fitted ones.
 _FITTED_SHARE, _TOLERANCE = 0.25, 0.1
 _STEP, _GAIN, _MOST_ROWS = 0.25, 0.002, 5000  # of a search under the user's own metric
+_SHRINKAGE = 5.0  # of the weights towards equal ones
 _PULL_TO_ONE = 10  # on the weights' sum, in units of one row's log loss
 
 
@@ -107,8 +108,14 @@ class Mixer:
         usable = np.asarray(alone) < 1000 * scale
         errors = np.ascontiguousarray(errors[usable])
         sums_to_one = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
+        penalty = 0.0 if self._branches else self._penalty(self._errors[np.argmin(alone)][..., kept], rows)
+
+        def penalised(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            loss, slope = self._loss_and_slope(weights, errors, rows)
+            return loss / scale + penalty * (weights @ weights - 1), slope / scale + 2 * penalty * weights
+
         found = minimize(
-            lambda weights: tuple(part / scale for part in self._loss_and_slope(weights, errors, rows)),
+            penalised,
             start[usable],
             jac=True,
             method="SLSQP",
@@ -125,6 +132,12 @@ class Mixer:
         weights[weights < _LEAST_WEIGHT] = 0
         total = 1 if self._surrogate.weights_sum_to_one else found.x.sum()
         return weights * total / weights.sum() if weights.any() and found.fun <= 1 else start
+
+    def _penalty(self, errors: np.ndarray, rows: np.ndarray) -> float:
+        """Return the penalty on the squared weights. It grows with the squared relative error of the mean loss."""
+        losses = self._surrogate.losses_and_slopes(errors)[0] * rows
+        by_row = losses.reshape(-1, len(rows)).sum(axis=0)
+        return float(_SHRINKAGE * (1 + by_row.var() / by_row.mean() ** 2) / len(rows))
 
     def _spread(self, losses: np.ndarray) -> np.ndarray:
         """Give each branch's best member a weight that falls with its loss over the lowest."""

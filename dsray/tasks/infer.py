@@ -273,7 +273,8 @@ def _read_targets(
             findings.warn(f"Left out {dropped:,} of the rows of {table.name}, whose weight is 0 or missing.")
         rows, weights = column.rows[column.numbers > 0], column.numbers[column.numbers > 0]
     if len(rows) < FEWEST_ROWS:
-        raise DsrayError(f"{table.name} has {len(rows)} rows with a {roles.targets[0]!r}. Give at least {FEWEST_ROWS}.")
+        needed = repr(roles.targets[0]) + (" and a weight above zero" if roles.weight else "")
+        raise DsrayError(f"{table.name} has {len(rows)} rows with a {needed}. Give at least {FEWEST_ROWS}.")
     return [target if len(target.rows) == len(rows) else target.only(rows) for target in targets], weights
 
 

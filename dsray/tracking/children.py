@@ -67,7 +67,8 @@ def _on_all_folds(tree: Tree, node: Node, score: float) -> float:
     if node.score or tree.leader is None or (leading := tree.leader.score) is None:
         return score
     behind = (tree.relative_loss(node) - 1) * abs(leading.loss)
-    return leading.value + (behind if tree.start.task.direction == "minimize" else -behind)
+    estimate = leading.value + (behind if tree.start.task.direction == "minimize" else -behind)
+    return float(f"{estimate:.6g}")
 
 
 def _tags(tree: Tree, node: Node) -> dict[str, object]:

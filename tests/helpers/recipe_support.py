@@ -9,7 +9,10 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 from PIL import Image
-from support import Story, infer, make_rows, train_here
+from dsray import DsrayError
+from dsray.core.code.needs import read_needs
+from dsray.sandbox.downloads.weights import fetch
+from support import need, Story, infer, make_rows, train_here
 from threadpoolctl import threadpool_limits
 
 from dsray.core.code.space import read_space
@@ -126,3 +129,12 @@ class RecipeSteps:
         candidate = self.operator.propose(scratch.tree.nodes[scratch.request(request)], tree)
         self.code = candidate.code
         return self.story.finish(self.story.request(request, **dict(candidate.proposal)), loss, **failure)
+
+
+def need_weights(code):
+    """Download the pretrained models that the code names, as a run does before its job."""
+    try:
+        if names := read_needs(code).pretrained:
+            fetch(names, {"HF_HUB_OFFLINE": "0"})
+    except DsrayError as error:
+        need(False, str(error))

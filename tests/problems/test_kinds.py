@@ -16,7 +16,7 @@ from dsray.core.utils.files import write_durably
 from dsray.engine.tables.solution import blend_source
 from dsray.journal.folder import RunFolder
 from dsray.problems import KINDS, InvalidPredictions
-from dsray.scoring.scores import fit_rule, score
+from dsray.scoring.scores import fit_rule, score, score_by_rule
 from dsray.tasks.preview import analyse_errors, describe_target, diagnose
 from dsray.tasks.task import Task
 
@@ -117,6 +117,6 @@ def test_a_metric_of_your_own_can_see_the_groups_and_the_history():
     task = infer(rows, target="y", metric=worst_group, group_column="shop")[0]
     held = task.scored_rows
     off = 5.0 * (task.dataset.splitter.groups[held] == 3)
-    assert score(task, held, task.labels[held] + off).value == pytest.approx(5 / 240)
+    assert score_by_rule(task, held, task.labels[held] + off, None).value == pytest.approx(5 / 240)
     with pytest.raises(DsrayError, match="--group-column"):
         infer(make_rows(), target="y", metric=worst_group)

@@ -153,7 +153,8 @@ def test_a_metric_a_recipe_and_a_strategy_come_from_outside_the_package(user_fol
     run = dsray.open_run("runs/strategy")
     held = run.predictions(0)
     error = held.actual - held.predicted
-    assert run.leaderboard().score[0] == pytest.approx((3 * error.clip(lower=0) - error.clip(upper=0)).mean())
+    shortfall = (3 * error.clip(lower=0) - error.clip(upper=0)).mean()
+    assert shortfall <= run.leaderboard().score[0] < shortfall * 1.05  # the score's adjustment is cross-fitted
     assert "quantile=0.75" in run.code(0) and "blend" not in set(run.leaderboard().step)
 
 

@@ -4,7 +4,7 @@ import pickle
 from http.server import BaseHTTPRequestHandler
 
 import pytest
-from recipe_support import TASKS, RecipeSteps, awkward_task, catalog_for, changed_code, loss_of, media_task, plurals
+from recipe_support import TASKS, RecipeSteps, awkward_task, catalog_for, changed_code, loss_of, media_task, need_weights, plurals
 from support import dsray_command, infer, make_rows, need, need_landlock, result_of, serving, train_here
 
 from dsray import DsrayError
@@ -27,10 +27,7 @@ def extras(monkeypatch):
 def code_of(task, name, facts={}, **settings):  # noqa: B006
     catalog = catalog_for(task, [name], **facts)
     code = catalog.code(name, catalog.recipes[name].settings | settings)
-    try:
-        fetch(read_needs(code).pretrained, {"HF_HUB_OFFLINE": "0"})
-    except DsrayError as error:
-        need(False, str(error))
+    need_weights(code)
     return code
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from recipe_support import need_weights
 from series_support import make_series, write_series
 from support import infer, need, train_here
 
@@ -35,6 +36,7 @@ def test_each_beats_the_last_season_and_never_reads_later_rows(name, tmp_path):
     need(name != "chronos_bolt" or has_extra("chronos"), "the chronos extra is missing")
     write_series(tmp_path, make_series(12, 200).drop(columns=["visits"]))
     task, _ = infer(tmp_path)
+    need_weights(code_of(name, task))
     own, naive = (score(task, task.folds[0].held, backtest(one, task, tmp_path)).value for one in (name, RECIPES[0]))
     assert own < naive * (0.5 if "trees" in name else 0.95)  # only the trees see the promotions
 

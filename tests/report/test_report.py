@@ -121,7 +121,7 @@ def test_markup_stays_text_in_the_page_and_the_notebook(browser, tmp_path):
 def test_an_analysis_shows_its_answer_and_steps_and_no_scores(browser, tmp_path):
     page, _ = open_report(browser, analysis(tmp_path / "run"))
     assert page.text_content(".answer") == f"The mean age is 41.5. {MARKUP}"
-    assert "rated 2 of 5 · rejected" in page.inner_text("#node-facts")
+    assert "rejected · rated 2 of 5" in page.inner_text("#node-facts")
     assert all(text in tab_text(page, "Plan") for text in ("It is 41.", "out of steps", "It rounds too early."))
     assert "analyst: answer (failed)" in tab_text(page, "Steps")
     assert page.locator("#by-time, #allocation, #behaviour").count() == 0

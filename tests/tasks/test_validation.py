@@ -44,8 +44,8 @@ def test_a_splitter_sees_the_rows_in_the_files_order(tmp_path):
     assert places(task)[0] == (set(range(180)), set(range(180, 240))) and task.leaves_rows_unused
     task, _ = infer(ROWS, target="y", splitter=model_selection.LeaveOneGroupOut(), group_column="colour")
     assert [task.dataset.train.colour[fold.held].nunique() for fold in task.folds] == [1, 1, 1]
-    task, summary = infer(ROWS, target="y", splitter=model_selection.ShuffleSplit(5, test_size=0.3, random_state=0))
-    assert len(set(task.scored_rows)) == len(task.scored_rows) and "more than once" in summary.warnings[0]
+    task, _ = infer(ROWS, target="y", splitter=model_selection.RepeatedKFold(n_splits=3, n_repeats=2, random_state=0))
+    assert len(task.folds) == 6 and sorted(task.scored_rows) == sorted(2 * list(range(len(ROWS))))
 
 
 class Leaky(model_selection.KFold):
