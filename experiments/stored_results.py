@@ -1,12 +1,12 @@
 """Trains every configuration on a pool of tasks, and stores what it predicts: `python stored_results.py TASKS STORE`.
 
-A configuration is a recipe's draft, alone or with one change or one set of values for its SPACE. Each trains on a task's
-first fold. Its predictions for that fold's held-out rows and for the test rows are stored with its CPU seconds, so that
-an idea about order, blending or allocation can be judged with no training. What is stored is not trained again.
+A configuration is a recipe's draft, alone or with one change or one set of values for its SPACE. Each trains on a
+task's first fold. Its predictions for that fold's held-out rows and for the test rows are stored with its CPU seconds,
+so that an idea about order, blending or allocation can be judged with no training. Nothing is trained twice.
 """
 
+import functools
 import hashlib
-import itertools
 import json
 import multiprocessing
 import random
@@ -25,16 +25,20 @@ from threadpoolctl import threadpool_limits
 
 from dsray.core.code.space import complete_params, read_space
 from dsray.core.options import TaskOptions
+from dsray.data.sources import read_tables
 from dsray.engine.tables.jobs import fit_job
 from dsray.recipes.catalog import Catalog
 from dsray.recipes.files import gather_sources
 from dsray.recipes.profile import profile_of
 from dsray.sandbox.context import Context
 from dsray.tasks.infer import infer_task
-from dsray.data.sources import read_tables
 from dsray.tasks.task import Task
 
-_FOLD_LIMIT = 24.0  # seconds, as in a run of five minutes
+_FOLD_LIMIT = 16.0  # seconds
+_SLOWEST_DRAFT, _SLOWEST_CHANGE = 20.0, 5.5  # by the recipes' own estimates
+_TUNED, _DRAWS = ("lightgbm", "generated", "network", "periodic"), 3
+# Most changes of these take long, or repeat those of a recipe that is stored.
+_DRAFT_ONLY = ("catboost", "xgboost", "tabular_network")
 
 
 class Configuration(NamedTuple):
@@ -63,7 +67,21 @@ class StoredTask:
 
     def configuration(self, name: str, recipe: str, settings: dict[str, Any], params: dict[str, Any]) -> Configuration:
         code = self.catalog.code(recipe, self.catalog.recipes[recipe].settings | settings)
-        return Configuration(name, code, complete_params(read_space(code), self.catalog.recipes[recipe].params | params))
+        return Configuration(
+            name, code, complete_params(read_space(code), self.catalog.recipes[recipe].params | params)
+        )
+
+    def configurations(self) -> Iterator[Configuration]:
+        for key, recipe in self.catalog.recipes.items():
+            if (seconds := recipe.seconds or 0) > _SLOWEST_DRAFT:
+                continue
+            yield (draft := self.configuration(key, key, {}, {}))
+            for change in [] if key in _DRAFT_ONLY else recipe.improvements:
+                changed = self.configuration(f"{key}: {change.name}", key, change.settings, change.params)
+                if changed[1:] != draft[1:] and seconds * change.slowdown < _SLOWEST_CHANGE:
+                    yield changed
+            for number in range(_DRAWS if key in _TUNED and seconds * 2 < _SLOWEST_CHANGE else 0):
+                yield self.configuration(f"{key}: values {number + 1}", key, {}, drawn(draft.code, f"{key} {number}"))
 
     def result(self, configuration: Configuration) -> Stored:
         digest = hashlib.sha256((configuration.code + json.dumps(configuration.params)).encode()).hexdigest()
@@ -86,8 +104,28 @@ class StoredTask:
         return Stored(shaped, time.process_time() - began)
 
 
+def drawn(code: str, seed: str) -> dict[str, Any]:
+    """Draw values for a SPACE, the same on every task."""
+    dice, values = random.Random(seed), {}
+    for name, one in read_space(code).items():
+        share = (dice.random() + dice.random()) / 2  # the ends of a range are seldom good
+        value = one.low * (one.high / one.low) ** share if one.log else one.low + share * (one.high - one.low)
+        values[name] = round(value) if one.whole else float(f"{value:.2g}")
+    return values
+
+
+def store_task(store: Path, folder: Path) -> None:
+    task = StoredTask(folder, store)
+    seconds = [task.result(configuration).seconds for configuration in task.configurations()]
+    print(f"{task.name}: {len(seconds)} configurations, {sum(seconds):.0f} s", flush=True)
+
+
 def over_tasks(work: Callable[[Path], Any], tasks: Path) -> list[Any]:
     """Do some work for each task, on all cores."""
     folders = sorted(tasks.iterdir(), key=lambda folder: -(folder / "public" / "train.csv").stat().st_size)
     with multiprocessing.Pool() as pool:
         return pool.map(work, folders, chunksize=1)
+
+
+if __name__ == "__main__":
+    over_tasks(functools.partial(store_task, Path(sys.argv[2])), Path(sys.argv[1]))

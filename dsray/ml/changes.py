@@ -26,6 +26,23 @@ def code_pairs(data: Profile, count: int, slowdown: float = 1, **more: bool) -> 
     return Change("pairs of codes", plan, {"PAIRS": count, **more}, slowdown=slowdown, when=has_pairs)
 
 
+def another_seed() -> Change:
+    plan = "Train again with another seed, which also draws other generated features. The blend can average them."
+    return Change("another seed", plan, {"SEED": 1}, longer=True, repeats=True)
+
+
+def feature_count(data: Profile, most: int) -> int:
+    """Return how many generated features the table's size allows, up to `most`."""
+    return max(most // 10, min(most, most * 20_000 // (data.rows * data.outputs)))
+
+
+def crosses(data: Profile, **more: bool) -> Change:
+    plan = "Make new categories of two or three columns, with numbers rounded, and encode them by their mean target."
+    count = max(8, feature_count(data, 40) // min(data.outputs, 3))
+    slowdown = 1.2 + 30 / (data.columns + 30)
+    return Change("crosses", plan, {"CROSSES": count, **more}, slowdown=slowdown, when=data.columns > 1)
+
+
 def wider_features(data: Profile) -> list[Change]:
     """Return a change for the first further set of side tables' features, and one for all of them."""
     plans = {
@@ -80,6 +97,7 @@ def depth_changes(data: Profile) -> list[Change]:
         Change("shallow trees", "Use few levels, in case the signal is nearly additive.", params={"depth": 3}),
         Change("deep trees", "Use more levels, to catch deeper interactions.", params={"depth": 9}, slowdown=3),
         log_target(data),
+        another_seed(),
     ]
 
 
@@ -106,7 +124,7 @@ def batch_remedies(batch: int) -> list[Remedy]:
 
 def longer_training(epochs: int, time_share: float = 0.6) -> Change:
     plan = "Train for twice as many epochs."
-    return Change("longer training", plan, {"EPOCHS": epochs * 2, "TIME_SHARE": time_share}, slowdown=2)
+    return Change("longer training", plan, {"EPOCHS": epochs * 2, "TIME_SHARE": time_share}, slowdown=2, longer=True)
 
 
 def training_seconds(data: Profile, epoch: float, epochs: int, fewest: float) -> float:

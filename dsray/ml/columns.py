@@ -19,7 +19,7 @@ class Table(NamedTuple):
 class Step(Protocol):
     """Adds derived features to a Table."""
 
-    def fit_transform(self, X: pd.DataFrame, table: Table, y: Array) -> Table: ...
+    def fit_transform(self, X: pd.DataFrame, table: Table, y: Array, context: Context) -> Table: ...
 
     def transform(self, X: pd.DataFrame, table: Table) -> Table: ...
 
@@ -38,7 +38,7 @@ class Columns:
         self.levels = [pd.Index(column.dropna().unique()) for column in self.categories(X)]
         table = self.read(X)
         for step in self.steps:
-            table = step.fit_transform(X, table, y)
+            table = step.fit_transform(X, table, y, context)
         return table
 
     def transform(self, X: pd.DataFrame) -> Table:

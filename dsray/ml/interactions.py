@@ -5,25 +5,32 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from dsray.ml import Array
+from dsray.ml import Array, Context
 from dsray.ml.columns import Columns, ColumnsWithIds, Step, Table
-from dsray.ml.targets import target_columns
+from dsray.ml.generated import Crosses, Formulas
+from dsray.ml.targets import rank_by_signal
 
 IDS = False  # also read repeated whole numbers and days as categories
 PAIRS = 0  # how many categories to combine in pairs
 RATIOS = False
 AGGREGATES = False
+FORMULAS = 0
+CROSSES = 0
 
 
 def make_columns() -> Columns:
     """Choose the features to derive from the table."""
-    if not (RATIOS or AGGREGATES or PAIRS):
+    if not (RATIOS or AGGREGATES or PAIRS or FORMULAS or CROSSES):
         return ColumnsWithIds() if IDS else Columns()
     steps: list[Step] = []
-    if RATIOS:
-        steps.append(Ratios())
     if AGGREGATES:
         steps.append(GroupMeans())
+    if CROSSES:
+        steps.append(Crosses(CROSSES))
+    if FORMULAS:
+        steps.append(Formulas(FORMULAS))
+    if RATIOS:
+        steps.append(Ratios())
     if PAIRS:
         steps.append(CodePairs(PAIRS))
     return ColumnsWithIds(steps) if IDS else Columns(steps)
@@ -35,7 +42,7 @@ class CodePairs:
     def __init__(self, count: int) -> None:
         self.count = count
 
-    def fit_transform(self, X: pd.DataFrame, table: Table, y: Array) -> Table:
+    def fit_transform(self, X: pd.DataFrame, table: Table, y: Array, context: Context) -> Table:
         codes = table.codes
         pairs = itertools.combinations(rank_by_signal(codes, y)[: self.count], 2)
         self.levels = {(a, b): pd.Index(np.unique(codes[a] << 32 | codes[b])) for a, b in pairs}
@@ -50,7 +57,7 @@ class CodePairs:
 class Ratios:
     """Adds what trees can't see: a quotient, or the small gap between two columns that move together."""
 
-    def fit_transform(self, X: pd.DataFrame, table: Table, y: Array) -> Table:
+    def fit_transform(self, X: pd.DataFrame, table: Table, y: Array, context: Context) -> Table:
         names = informative_numbers(X, y)
         correlation = X[names[:40]].head(5000).corr().abs()
         similar = sorted(itertools.combinations(correlation, 2), key=lambda pair: -np.nan_to_num(correlation.loc[pair]))
@@ -71,7 +78,7 @@ class Ratios:
 class GroupMeans:
     """Adds a number's mean within a category, and each row's distance from that mean."""
 
-    def fit_transform(self, X: pd.DataFrame, table: Table, y: Array) -> Table:
+    def fit_transform(self, X: pd.DataFrame, table: Table, y: Array, context: Context) -> Table:
         codes = table.codes
         categories = [k for k in rank_by_signal(codes, y) if codes[k].max() > 4]
         self.means = {
@@ -92,14 +99,3 @@ def informative_numbers(X: pd.DataFrame, y: Array) -> list[str]:
     names = [name for name in X.select_dtypes("number") if X[name].nunique() > 10]
     bins = [(X[name].rank(pct=True).fillna(0) * 16).to_numpy(int) for name in names]
     return [names[k] for k in rank_by_signal(bins, y)]
-
-
-def rank_by_signal(codes: list[Array], y: Array) -> list[int]:
-    """Order the columns by how well the other rows with the same code predict each row's target."""
-    signals = [0.0] * len(codes)
-    for target in target_columns(y)[:5]:
-        centred = target - target.mean()
-        for k, code in enumerate(codes):
-            others = (np.bincount(code, centred)[code] - centred) / (np.bincount(code)[code] + 9)
-            signals[k] += centred @ others / (np.linalg.norm(others) + 1e-9)
-    return sorted(range(len(codes)), key=lambda k: -signals[k])

@@ -1,5 +1,6 @@
 """What every table recipe does to its rows and targets, around its own `train`."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -27,12 +28,15 @@ MOST_ROWS = 0  # to train on, which bounds the memory
 ROW_SHARE = 1.0  # of the rows, to train on
 PLAIN = False  # turn every column into bounded numbers
 LOG_TARGET = False
+SEED = 0  # added to the fold's
 # Features take many times the memory of their rows, so this many are predicted at a time.
 PREDICT_ROWS = max(1_000_000 // COLUMNS, 100) if (ROWS + TEST_ROWS) * COLUMNS > 10_000_000 else 0
 
 
 def fit_table(train: Train, X: pd.DataFrame, y: Array, context: Context) -> Predict:
     """Call `train` on the prepared rows and target, and return a function that predicts on the target's scale."""
+    if SEED and dataclasses.is_dataclass(context):  # and not yet a view for one target
+        context = dataclasses.replace(context, seed=(context.seed + 1000 * SEED) % 2**31)
     if TARGETS > 1 and y.ndim > 1:
         return fit_each_target(train, X, y, context)
     if MOST_ROWS:

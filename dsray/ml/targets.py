@@ -73,3 +73,14 @@ def target_columns(y: Array) -> list[Array]:
     if PROBLEM == "multiclass":
         return [(y == label).astype(float) for label in np.argsort(-np.bincount(y))[:10]]  # the commonest classes
     return [y.astype(float)]
+
+
+def rank_by_signal(codes: list[Array], y: Array) -> list[int]:
+    """Order the columns by how well the other rows with the same code predict each row's target."""
+    signals = [0.0] * len(codes)
+    for target in target_columns(y)[:5]:
+        centred = target - target.mean()
+        for k, code in enumerate(codes):
+            others = (np.bincount(code, centred)[code] - centred) / (np.bincount(code)[code] + 9)
+            signals[k] += centred @ others / (np.linalg.norm(others) + 1e-9)
+    return sorted(range(len(codes)), key=lambda k: -signals[k])

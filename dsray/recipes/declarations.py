@@ -29,6 +29,8 @@ class Change:
     when: bool = True  # whether it suits the data
     slowdown: PositiveFloat = 1.0  # its time, as a multiple of its parent's
     once: NonNegativeFloat = 0.0  # seconds that all folds share, as for imports and embeddings
+    longer: bool = False  # it trains the same model for longer, or more often
+    repeats: bool = False  # it can be tried again and again. Each time, its settings are given the node's number.
 
 
 @dataclass(frozen=True, kw_only=True, config=_NO_OTHER_KEYS)

@@ -9,11 +9,21 @@ import numpy as np
 import pandas as pd
 
 from dsray.ml import Array, Context, Predict
-from dsray.ml.changes import code_pairs, log_target, ratios, table_remedies, whole_numbers, wider_features
+from dsray.ml.changes import (
+    another_seed,
+    code_pairs,
+    crosses,
+    feature_count,
+    log_target,
+    ratios,
+    table_remedies,
+    whole_numbers,
+    wider_features,
+)
 from dsray.ml.columns import Table
 from dsray.ml.encoders import TargetEncoder
 from dsray.ml.features import LinearStacker
-from dsray.ml.interactions import make_columns
+from dsray.ml.interactions import FORMULAS, make_columns
 from dsray.ml.splits import inner_folds
 from dsray.ml.tables import fit_table
 from dsray.ml.task import ABSOLUTE, CLASSIFIES, COLUMNS, FORWARD_IN_TIME, OUTPUTS, QUANTILE, ROWS
@@ -24,18 +34,20 @@ STACK = False  # add a linear model's out-of-fold predictions
 NATIVE_CATEGORIES = True
 EXTRA_TREES = False
 LOSS = "l2"
-BINS = 255 if COLUMNS * OUTPUTS < 200 else 31
+NARROW = COLUMNS * OUTPUTS < 200 and not FORMULAS
+BINS = 255 if NARROW else 63 if COLUMNS * OUTPUTS < 200 else 31
 ROUNDS = min(3000, 12000 // OUTPUTS)
 RETRAIN = ROWS < 30000 or FORWARD_IN_TIME  # on all the rows, after early stopping
 # A leaf needs several rows beyond the quantile, or its estimate falls short of it.
 TAIL_LEAF = int(min(6 / min(QUANTILE, 1 - QUANTILE), ROWS / 15, 200)) if QUANTILE else 0
 MIN_LEAF = max(4 if ROWS < 500 else 8 if ROWS < 30000 else 60, TAIL_LEAF)
 LEAVES = 15 if (100000 if STACK else 8000) > ROWS else 47
+COLUMN_SHARE = 0.25 if FORMULAS else 0.6 if COLUMNS <= 20 or FORWARD_IN_TIME else 0.3
 SPACE = {
     "learning_rate": {"low": 0.015, "high": 0.25, "log": True, "default": 0.05 if ROWS * OUTPUTS < 30000 else 0.1},
     "num_leaves": {"low": 4, "high": 255, "log": True, "default": LEAVES},
     "min_leaf": {"low": 2, "high": 200, "log": True, "default": MIN_LEAF},
-    "colsample": {"low": 0.15, "high": 1.0, "default": 0.6 if COLUMNS <= 20 or FORWARD_IN_TIME else 0.3},
+    "colsample": {"low": 0.1, "high": 1.0, "default": COLUMN_SHARE},
     "l2": {"low": 0.01, "high": 100.0, "log": True, "default": 2.0},
 }
 
@@ -55,7 +67,11 @@ def lightgbm(data: Profile) -> Recipe:
                 "fewer rounds", fewer, {"ROUNDS": 150, "RETRAIN": False}, {"learning_rate": 0.2}, kinds=("timeout",)
             ),
             Remedy(
-                "less memory", coarse, {"BINS": 31, "PAIRS": 0, "STACK": False}, {"num_leaves": 15}, kinds=("memory",)
+                "less memory",
+                coarse,
+                {"BINS": 31, "PAIRS": 0, "FORMULAS": 0, "CROSSES": 0, "STACK": False},
+                {"num_leaves": 15},
+                kinds=("memory",),
             ),
             *table_remedies(),
         ],
@@ -74,15 +90,33 @@ def stacked(data: Profile) -> Recipe:
     )
 
 
+@recipe
+def generated(data: Profile) -> Recipe:
+    count, wider = feature_count(data, 200), "Generate three times as many features."
+    more = Change("more features", wider, {"FORMULAS": count * 3}, {"colsample": 0.15}, slowdown=2.2, longer=True)
+    unneeded = ("ratios and products", "pairs of codes")
+    return replace(
+        lightgbm(data),
+        name="LightGBM on generated features",
+        plan="Boosted trees that also see many sums, differences, products and ratios of the numbers.",
+        settings={"FORMULAS": count, "MEANS": True},
+        when=data.tabular and data.numbers > 1 and not data.series,
+        gain=1,
+        seconds=0.25 + data.rows * data.outputs * (45 + 0.6 * count + data.columns) / 1e6,
+        improvements=[more, *(change for change in improvements(data) if change.name not in unneeded)],
+    )
+
+
 def improvements(data: Profile) -> list[Change]:
     is_small = data.rows < 30000
     absolute = "Train on absolute error, which is what the metric measures."
     encoded = "Split on categories' counts and out-of-fold mean targets, because native splits overfit rare ones."
     grouped = "Compare the most informative numbers with their means in the most informative categories."
     shallow = "Use few leaves, in case the signal is nearly additive."
-    randomised = "Split at random thresholds, which smooths the model on a small table."
+    randomised = "Split at random thresholds, which smooths the model."
     large = "Use many leaves, to catch deeper interactions."
     huber = "Train on Huber loss, so that outliers pull less."
+    slower = "Take more and smaller steps."
     slow_rate = 0.02 if data.rows * data.outputs < 30000 else 0.05
     has_groups = data.numbers > 0 and data.categories + data.times > 0
     return [
@@ -93,12 +127,14 @@ def improvements(data: Profile) -> list[Change]:
         Change("means by group", grouped, {"AGGREGATES": True}, slowdown=1.4, when=has_groups),
         ratios(data),
         Change("shallow trees", shallow, params={"num_leaves": 5}, when=is_small),
-        Change("random thresholds", randomised, {"EXTRA_TREES": True}, slowdown=1.3, when=is_small),
+        Change("random thresholds", randomised, {"EXTRA_TREES": True}, slowdown=1.3),
+        crosses(data, MEANS=True),
         code_pairs(data, 5, slowdown=2.5, MEANS=True),
         Change("large trees", large, params={"num_leaves": 127, "min_leaf": 5 if is_small else 40}, slowdown=2),
         log_target(data),
         Change("Huber loss", huber, {"LOSS": "huber"}, slowdown=1.2, when=not (data.classifies or data.quantile)),
-        Change("slower learning", "Take more and smaller steps.", params={"learning_rate": slow_rate}, slowdown=2),
+        Change("slower learning", slower, params={"learning_rate": slow_rate}, slowdown=2, longer=True),
+        another_seed(),
     ]
 
 
@@ -143,7 +179,7 @@ def boost(features: Array, y: Array, categorical: list[int], context: Context) -
         "learning_rate": context.params["learning_rate"],
         "num_leaves": context.params["num_leaves"],
         "min_data_in_leaf": context.params["min_leaf"],
-        "feature_fraction_bynode" if COLUMNS * OUTPUTS < 200 else "feature_fraction": context.params["colsample"],
+        "feature_fraction_bynode" if NARROW else "feature_fraction": context.params["colsample"],
         "lambda_l2": context.params["l2"],
         "bagging_fraction": 0.8,
         "bagging_freq": 1,

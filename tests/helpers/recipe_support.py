@@ -9,12 +9,11 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 from PIL import Image
-from dsray import DsrayError
-from dsray.core.code.needs import read_needs
-from dsray.sandbox.downloads.weights import fetch
-from support import need, Story, infer, make_rows, train_here
+from support import Story, infer, make_rows, need, train_here
 from threadpoolctl import threadpool_limits
 
+from dsray import DsrayError
+from dsray.core.code.needs import read_needs
 from dsray.core.code.space import read_space
 from dsray.core.node import Request
 from dsray.data.media.store import place_media
@@ -24,6 +23,7 @@ from dsray.problems.packed_texts import unpack_texts
 from dsray.recipes.catalog import Catalog
 from dsray.recipes.files import gather_sources
 from dsray.recipes.profile import profile_of
+from dsray.sandbox.downloads.weights import fetch
 from dsray.scoring.scores import score
 
 TABLE_RECIPES = ["text", "lightgbm", "linear", "stacked", "process", "network", "lasso", "kernel", "forest", "baseline"]

@@ -4,7 +4,17 @@ import pickle
 from http.server import BaseHTTPRequestHandler
 
 import pytest
-from recipe_support import TASKS, RecipeSteps, awkward_task, catalog_for, changed_code, loss_of, media_task, need_weights, plurals
+from recipe_support import (
+    TASKS,
+    RecipeSteps,
+    awkward_task,
+    catalog_for,
+    changed_code,
+    loss_of,
+    media_task,
+    need_weights,
+    plurals,
+)
 from support import dsray_command, infer, make_rows, need, need_landlock, result_of, serving, train_here
 
 from dsray import DsrayError
