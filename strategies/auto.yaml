@@ -4,12 +4,14 @@
 preset: auto  # keep this line in a copy
 default_time: 5m
 
-# All that are installed and suit the data are drafted, by expected gain for their time.
+# All that are installed and suit the data can be drafted.
 recipes: [all]
 num_drafts: 16
 tune_prob: 0.2
 
 allocator: optuna
+portfolio: true  # start from results on stored tasks
+patience: auto  # stop once more search would only fit the validation rows
 blend_reward: true
 cost_aware: true
 late_focus: true

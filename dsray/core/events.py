@@ -9,7 +9,16 @@ from dsray.core.node import Call, Failure, Proposal, Record, Request, Score, Sta
 FORMAT_VERSION = 2  # of the whole run folder
 
 StopReason = Literal[
-    "time", "max_nodes", "max_cost", "model_error", "exhausted", "done", "interrupted", "disk_full", "error"
+    "time",
+    "max_nodes",
+    "max_cost",
+    "model_error",
+    "exhausted",
+    "converged",
+    "done",
+    "interrupted",
+    "disk_full",
+    "error",
 ]  # fmt: skip
 
 
@@ -187,6 +196,7 @@ class RunStopped(Record):
     type: Literal["run_stopped"] = "run_stopped"
     reason: StopReason
     winner: int | None
+    score: float | None = None  # the winner's, where it was corrected for having been chosen among many
 
 
 Event = (

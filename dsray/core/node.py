@@ -36,6 +36,8 @@ class Idea(Record):
     params: dict[str, Param] = {}  # for the kind `params`
     fold_seconds: float | None = None
     gpu: bool = False
+    longer: bool = False  # it trains its parent's model for longer, or more often
+    repeats: bool = False  # it can be tried again and again
 
 
 class Request(Record):

@@ -41,6 +41,7 @@ class Tree:
         self.workers = 1
         self.cost = self.charged = self.seconds = 0.0
         self.blend_is_stale = False  # a node was completed after the last blend
+        self.resumed_at = 0  # how many nodes there were at the last resume
         self.completed = 0  # blends aside
         self.by_author: Counter[Author] = Counter()
         self._unpriced = 0
@@ -62,6 +63,7 @@ class Tree:
                 self.limits, self.stop, self.model_stop = event.limits, None, None
                 self.pending, self.parked = self.pending | self.parked, set()
                 self.options |= event.options
+                self.resumed_at = len(self.nodes)
             case events.WorkersReady():
                 self.confined = event.confined and self.confined is not False
                 self.threads, self.workers = event.threads, max(1, event.workers)

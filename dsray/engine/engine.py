@@ -29,6 +29,7 @@ from dsray.core.utils.files import disk_errors_named, write_durably
 from dsray.core.utils.threads import in_background
 from dsray.engine.evaluation import Closing, Evaluation
 from dsray.engine.run import Run
+from dsray.scoring.selection import corrected_score
 
 _TICK = 0.1
 _SPARE_JOBS = 1  # queued beyond the workers, so that none waits for the driver
@@ -83,7 +84,8 @@ class Engine:
         try:
             with disk_errors_named():
                 winner = self._run.tree.best if reason == "disk_full" else self._evaluation.publish()
-            stopped = events.RunStopped(reason=reason, winner=winner.id if winner else None)
+            score = corrected_score(self._run.tree, winner) if winner else None
+            stopped = events.RunStopped(reason=reason, winner=winner.id if winner else None, score=score)
         except DiskFull:
             stopped = events.RunStopped(reason="disk_full", winner=None)
             raise
@@ -139,8 +141,8 @@ class Engine:
                     self._start(tree.nodes[-1])
                 case events.BranchDropped():
                     run.record(decision)
-                case "done":
-                    return "done"
+                case "done" | "converged":
+                    return decision
                 case _ if not (capacity.cpus_busy or capacity.gpus_busy) and self._lacks_only_time(capacity):
                     self._evaluation.wind_down()
                     return "time"

@@ -9,7 +9,7 @@ from dsray.core.events import FORMAT_VERSION
 from dsray.core.tree import Tree
 from dsray.core.utils.files import write_durably
 from dsray.engine.run import Run
-from dsray.journal.history import score_of
+from dsray.journal.history import reported_score
 
 
 def write_result(run: Run, conclusion: Mapping[str, Any] = {}) -> dict[str, Any]:
@@ -22,7 +22,7 @@ def write_result(run: Run, conclusion: Mapping[str, Any] = {}) -> dict[str, Any]
         "success": winner is not None,
         "metric": tree.start.task.metric,
         "direction": tree.start.task.direction,
-        "score": winner and score_of(winner),
+        "score": winner and reported_score(tree, winner),
         "folds": tree.start.task.folds,
         "folds_scored": len(winner.folds) if winner else 0,
         "verified": winner is not None and tree.start.task.verified,

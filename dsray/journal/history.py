@@ -98,6 +98,12 @@ def score_of(node: Node) -> float | None:
     return fmean(fold.value for fold in node.folds.values()) if node.folds and node.works else None
 
 
+def reported_score(tree: Tree, winner: Node) -> float | None:
+    """Return the run's score: the winner's, with any correction for having been chosen among many."""
+    is_corrected = tree.stop and tree.stop.winner == winner.id and tree.stop.score is not None
+    return tree.stop.score if tree.stop and is_corrected else score_of(winner)
+
+
 def size_and_time(tree: Tree, node: Node) -> tuple[int | None, float | None]:
     """Return the bytes of the models that a node predicts new rows with, and their seconds for 1,000 rows."""
     if node.proposal and node.proposal.weights:

@@ -1,6 +1,7 @@
 """Drafts, improves and debugs with recipes, and no language model."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
 
@@ -13,6 +14,8 @@ from dsray.core.node import Idea, Node, Proposal, Step
 from dsray.core.tree import Tree
 from dsray.recipes import Change
 from dsray.recipes.catalog import Catalog
+
+_MOST_MISSES = 2  # in a row, of a change that repeats
 
 
 class _State(BaseModel):
@@ -28,20 +31,9 @@ class RecipeOperator:
     def ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
         if parent is None:
             yield from self._drafts(tree)
-        if parent is None or parent.proposal is None or parent.branch is None:
-            return
-        if parent.by_model or not parent.proposal.state:
-            return
-        state = _State.model_validate(parent.proposal.state)
-        tried = list(tree.lineage(parent))
-        if step == "improve":
-            tried += [node for node in tree.branch(parent.branch) if _rules_out(node, parent, tree)]
-        spent = {node.request.idea.name for node in tried if node.request.idea.kind == "change"}
-        for change in self._changes(step, parent, state):
-            if change.name not in spent and _alters(change, state.settings, parent.proposal.params):
-                seconds = (parent.fold_seconds or 0) * change.slowdown + _per_fold(change.once, tree)
-                estimate = round(seconds, 3) if step == "improve" else None
-                yield Idea(kind="change", name=change.name, fold_seconds=estimate, gpu=parent.gpu)
+        elif parent.proposal and is_recipes_own(parent):
+            state = _State.model_validate(parent.proposal.state)
+            yield from open_changes(self._changes(step, parent, state), step, parent, state.settings, tree)
 
     def propose(self, node: Node, tree: Tree) -> Candidate:
         name = node.request.idea.name
@@ -53,7 +45,7 @@ class RecipeOperator:
             assert parent.proposal is not None
             state, params = _State.model_validate(parent.proposal.state), parent.proposal.params
             change = next(change for change in self._changes(node.step, parent, state) if change.name == name)
-        state.settings |= change.settings
+        state.settings = settings_after(change, state.settings, node)
         proposal = Proposal(
             title=change.name, plan=change.plan, params=params | change.params, state=state.model_dump()
         )
@@ -77,9 +69,47 @@ class RecipeOperator:
         return recipe.improvements if step == "improve" else []
 
 
+def is_recipes_own(node: Node) -> bool:
+    """Return whether a node's code is a recipe's, which that recipe's changes apply to."""
+    return not node.by_model and node.proposal is not None and "recipe" in node.proposal.state
+
+
+def open_changes(
+    changes: Sequence[Change], step: Step, parent: Node, settings: Mapping[str, JsonValue], tree: Tree
+) -> Iterator[Idea]:
+    """Yield the changes that are not spent on this parent, and that would alter its code."""
+    assert parent.proposal is not None and parent.branch is not None
+    tried = list(tree.lineage(parent))
+    if step == "improve":
+        tried += [node for node in tree.branch(parent.branch) if _rules_out(node, parent, tree)]
+    names = [node.request.idea.name for node in tried if node.request.idea.kind == "change"]
+    for change in changes:
+        is_new = change.name not in names and _alters(change, settings, parent.proposal.params)
+        if is_new or (change.repeats and _misses(change, parent.branch, tree) < _MOST_MISSES):
+            seconds = (parent.fold_seconds or 0) * change.slowdown + _per_fold(change.once, tree)
+            yield Idea(
+                kind="change",
+                name=change.name,
+                fold_seconds=round(seconds, 3) if step == "improve" else None,
+                gpu=parent.gpu,
+                longer=change.longer,
+                repeats=change.repeats,
+            )
+
+
+def settings_after(change: Change, settings: Mapping[str, JsonValue], node: Node) -> dict[str, JsonValue]:
+    return {**settings, **(dict.fromkeys(change.settings, node.id) if change.repeats else change.settings)}
+
+
 def _per_fold(once: float, tree: Tree) -> float:
     """Spread shared work over the folds. One worker does it, so it delays only a few."""
     return once and once / min(2, tree.start.task.folds)
+
+
+def _misses(change: Change, branch: int, tree: Tree) -> int:
+    """Count the tries of a change since the branch last gained, and those that still run."""
+    nodes = itertools.takewhile(lambda node: not node.gain, reversed(tree.branch(branch)))
+    return sum(node.request.idea.name == change.name for node in nodes)
 
 
 def _wants_gpu(code: str) -> bool:

@@ -27,7 +27,7 @@ def gather_starts(names: Iterable[str], read: Callable[[Path], str], first: int 
 
 
 class StartOperator:
-    """Drafts them as they are. All else is left to the recipes, which can only tune them."""
+    """Drafts them as they are. All else is left to the recipes, which tune them and add features."""
 
     def __init__(self, starts: Mapping[str, str], recipes: Proposer | None) -> None:
         self._starts = starts

@@ -2,7 +2,7 @@
 
 import random
 
-from dsray.core.interfaces import Capacity, Decision, Operator
+from dsray.core.interfaces import Capacity, Decision, Operator, Policy
 from dsray.core.node import Request
 from dsray.core.options import Options
 from dsray.core.tree import Tree
@@ -16,8 +16,8 @@ _NODES_SHARE = {True: 0.6, False: 0.35}
 
 
 class PairedPolicy:
-    def __init__(self, options: Options, recipes: Operator, writer: Operator) -> None:
-        self._recipes = TreePolicy(options, "builtin", recipes)
+    def __init__(self, options: Options, recipes: Policy, writer: Operator) -> None:
+        self._recipes = recipes
         self._model = _AfterRecipes(options, "model", writer)
 
     def decide(self, tree: Tree, capacity: Capacity) -> Decision:

@@ -2,7 +2,9 @@
 
 import math
 import random
+from collections.abc import Iterator
 
+from dsray.core.events import BranchDropped
 from dsray.core.interfaces import Capacity, Decision, Operator, Policy
 from dsray.core.node import Author, Idea, Node, Request, Step
 from dsray.core.options import Options
@@ -10,13 +12,16 @@ from dsray.core.tree import Tree
 from dsray.tuning.allocators import Allocator, GreedyAllocator, make_allocator
 
 _LATE = 0.8  # the share of the budget after which `late_focus` backs only the best
+_PATIENCE, _LEAST_PATIENCE = 0.6, 15  # nodes, for the square root of the scored rows
+_CHANCE_GAIN = 1.0  # of the loss, times the rows
 
 
 class TreePolicy:
     """Plans the nodes of one author."""
 
-    def __init__(self, options: Options, author: Author, operator: Operator) -> None:
+    def __init__(self, options: Options, author: Author, operator: Operator, scored_rows: int = 0) -> None:
         self._options = options
+        self._scored_rows = scored_rows
         self._author = author
         self._operator = operator
         self._allocator = make_allocator(options, author)
@@ -25,13 +30,15 @@ class TreePolicy:
         if not (capacity.for_model if self._author == "model" else capacity.for_builtin):
             return "wait"
         dice = random.Random(f"{self._options.seed}:{len(tree.nodes)}")
-        if dropped := self._allocator.drop(tree):
+        if dropped := self._drop(tree):
             return dropped
         drafts = sum(tree.nodes[branch].request.author == self._author for branch in tree.branches)
         if drafts < (wanted := self._drafts_wanted(tree)) and (
             draft := self._draft(tree, capacity, f"draft {drafts + 1} of {wanted}")
         ):
             return draft
+        if self._has_converged(tree):
+            return self._draft(tree, capacity, "no branch gains any more") or ("wait" if tree.pending else "converged")
         if capacity.nodes_left is not None and len(tree.pending) >= max(2, capacity.nodes_left / 2):
             return "wait"  # the last nodes should build on results, not run beside them
         repair = self._debug(tree, dice) if self._options.debug_prob else None
@@ -40,6 +47,20 @@ class TreePolicy:
         if request := self._break_stall(tree) or self._grow(tree, capacity, dice) or repair:
             return request
         return "wait" if tree.pending else self._draft(tree, capacity, "no branch can be improved") or "exhausted"
+
+    def _drop(self, tree: Tree) -> BranchDropped | None:
+        return self._allocator.drop(tree)
+
+    def _has_converged(self, tree: Tree) -> bool:
+        """Return whether recipes have long gained no more than chance would, so that more would only fit the folds."""
+        patience, rows = self._options.patience, self._scored_rows
+        if self._author == "model" or not rows or patience == "never" or (patience == "auto" and tree.limits.nodes):
+            return False
+        if patience == "auto":
+            patience = max(_LEAST_PATIENCE, round(_PATIENCE * math.sqrt(rows)))
+        latest = [node for node in tree.nodes[tree.resumed_at :][-patience - len(tree.pending) :] if node.works]
+        gains = (node.gain if tree.blend_members else float(node is tree.leader) for node in latest)
+        return tree.finished - tree.resumed_at >= patience and sum(gains) < _CHANCE_GAIN * math.sqrt(patience) / rows
 
     def _drafts_wanted(self, tree: Tree) -> int:
         """Return how many drafts to make. A small budget keeps half of its nodes for improvements."""
@@ -92,7 +113,7 @@ class TreePolicy:
         if self._author == "model":  # it may write quicker code, and the workers will be free by then
             capacity = Capacity()
         bests = {branch: tree.best_of(branch) for branch in tree.branches if branch not in tree.dropped}
-        branches = [branch for branch, best in bests.items() if best and _fits(best, capacity)]
+        branches = [branch for branch, best in bests.items() if best and fits(best, capacity)]
         steps: list[Step] = ["improve", "tune"] if self._options.tune_prob else ["improve"]
         if dice.random() < self._options.tune_prob:
             steps.reverse()
@@ -100,12 +121,10 @@ class TreePolicy:
             branch, reason = self._allocator_now(tree).fund(tree, branches, dice.randrange(2**31))
             branches.remove(branch)
             for step in steps:
-                # A recipe can't change a model's code, so it goes on from the best that is its own.
-                only_own = step == "improve" and self._author == "builtin"
-                usable = (node for node in tree.branch(branch) if node.works and not (only_own and node.by_model))
-                parent = min(usable, key=tree.relative_loss, default=None)
-                if parent and (request := self._request(step, parent, tree, reason, capacity)):
-                    return request
+                own = step == "improve" and self._author == "builtin"
+                for parent in parents_for(branch, tree) if own else [bests[branch]]:
+                    if request := self._request(step, parent, tree, reason, capacity):
+                        return request
         return None
 
     def _request(
@@ -113,10 +132,13 @@ class TreePolicy:
     ) -> Request | None:
         """Ask for the operator's best idea that can finish in time."""
         author: Author = "builtin" if step == "tune" else self._author
-        for idea in self._operator.ideas(step, parent, tree):
+        for idea in self._ideas(step, parent, tree):
             if capacity is None or idea.fold_seconds is None or idea.fold_seconds <= capacity.longest_fold(idea.gpu):
                 return Request(step=step, parent=parent.id if parent else None, author=author, idea=idea, reason=reason)
         return None
+
+    def _ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
+        return self._operator.ideas(step, parent, tree)
 
 
 class ChainPolicy(TreePolicy):
@@ -152,7 +174,14 @@ class StartFirst:
         return self._policy.decide(tree, capacity)
 
 
-def _fits(node: Node, capacity: Capacity) -> bool:
+def parents_for(branch: int, tree: Tree) -> list[Node]:
+    """Return a branch's best node and, if a model wrote that, the best that a recipe's own changes apply to."""
+    ranked = sorted((node for node in tree.branch(branch) if node.works), key=tree.relative_loss)
+    own = [node for node in ranked if not node.by_model][:1]
+    return ranked[:1] + own if ranked and ranked[0].by_model else own
+
+
+def fits(node: Node, capacity: Capacity) -> bool:
     return not capacity.is_busy(node.gpu) and (node.fold_seconds or 0) <= capacity.longest_fold(node.gpu)
 
 

@@ -25,7 +25,7 @@ class Catalog:
     def __init__(
         self, names: Sequence[str], sources: Mapping[str, str], data: Profile, drafted: Collection[str] = ()
     ) -> None:
-        self._data = data
+        self.data, self.sources = data, sources
         named = {key: file for name in names if name != ALL for key, file in open_recipes(name, sources, data).items()}
         self._files: dict[str, RecipeFile] = named | (open_recipes(ALL, sources, data) if ALL in names else {})
         suitable = []
@@ -51,14 +51,14 @@ class Catalog:
         return self._files[key].code(settings)
 
     def _has_time_for(self, recipe: Recipe) -> bool:
-        allowed = (recipe.most_share or math.inf) * (self._data.seconds or math.inf)
-        return (recipe.seconds or 0) * self._data.folds + recipe.once <= allowed
+        allowed = (recipe.most_share or math.inf) * (self.data.seconds or math.inf)
+        return (recipe.seconds or 0) * self.data.folds + recipe.once <= allowed
 
     def _gain_for_time(self, recipe: Recipe) -> float:
         if recipe.seconds is None:
             return math.inf
         # The extra second keeps a trivial model from always going first.
-        return recipe.gain / (recipe.seconds + recipe.once / self._data.folds + 1)
+        return recipe.gain / (recipe.seconds + recipe.once / self.data.folds + 1)
 
     def _read(self, key: str) -> Recipe | None:
         try:
@@ -76,10 +76,10 @@ class Catalog:
             ) from None
         if recipe and recipe.extra not in (None, *EXTRAS):
             raise DsrayError(f"The recipe {key} needs an unknown extra. {did_you_mean(str(recipe.extra), EXTRAS)}")
-        if recipe and recipe.seconds and self._data.series and not recipe.forecasts:
+        if recipe and recipe.seconds and self.data.series and not recipe.forecasts:
             # A model of the table can beat a forecaster only through the columns that are known ahead.
-            gain, share = (0.3, recipe.most_share) if self._data.covariates else (0.05, _SHARE_OF_A_FORECAST)
+            gain, share = (0.3, recipe.most_share) if self.data.covariates else (0.05, _SHARE_OF_A_FORECAST)
             return replace(recipe, gain=recipe.gain * gain, most_share=share)
         if recipe and recipe.seconds and not recipe.joint:
-            return replace(recipe, seconds=recipe.seconds * self._data.targets)
+            return replace(recipe, seconds=recipe.seconds * self.data.targets)
         return recipe

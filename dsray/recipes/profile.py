@@ -64,6 +64,18 @@ class Profile:
         return bool(self.feature_sets)
 
     @property
+    def ordinary(self) -> bool:
+        """Whether it is a table of only numbers, categories and times, such as the portfolio was learned on."""
+        return self.tabular and not (self.texts or self.media or self.series or self.monotone or self.flat)
+
+    @property
+    def shape(self) -> tuple[float, ...]:
+        """What the portfolio compares tasks by. A difference of 1 is a large one."""
+        sizes = math.log(self.rows, 3), math.log(self.columns, 5), math.log(self.outputs, 4)
+        shares = 2 * (self.categories + self.times) / self.columns, self.id_like / self.columns
+        return *sizes, *shares, float(self.classifies), float(self.absolute)
+
+    @property
     def tabular(self) -> bool:
         """Whether a model of the table's own columns has something to read, and numbers or classes to predict."""
         return KINDS[self.problem].fitted_as is not None and self.columns > 0 and not (self.media and self.flat)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dsray.core.node import Node
 from dsray.core.utils.units import format_duration, format_score
 from dsray.journal.folder import RunFolder
-from dsray.journal.history import History, State, score_of, standing
+from dsray.journal.history import History, State, reported_score, standing
 from dsray.report import words
 from dsray.report.trust import Check, checks, standard_error
 
@@ -143,7 +143,7 @@ class Overview:
     def _score_tile(self) -> Tile:
         task, winner = self.history.tree.start.task, self.winner
         label = f"{task.metric}, {'higher' if task.direction == 'maximize' else 'lower'} is better"
-        if winner is None or (score := score_of(winner)) is None:
+        if winner is None or (score := reported_score(self.history.tree, winner)) is None:
             return Tile(label, "No score", "no node has succeeded" + (" yet" if self.state == "running" else ""))
         source = words.score_source(self.history.tree, len(winner.folds))
         if error := standard_error([fold.value for fold in winner.folds.values()]):

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from dsray.core.node import Node
 from dsray.core.tree import Tree
+from dsray.core.utils.units import format_score
 from dsray.journal.history import History
 from dsray.report import words
 
@@ -80,10 +81,13 @@ def _of_score(tree: Tree, winner: Node) -> Iterator[Check]:
             yield _margin(winner, rival)
     elif task.folds == 1:
         yield Check("note", "It was scored once, so the score's spread is unknown.")
-    if (tried := sum(bool(node.folds) for node in tree.nodes)) > 1:
-        yield Check(
-            "note", f"It is the best of {tried:,} nodes on the same rows, so expect a slightly worse score on new ones."
-        )
+    tried = sum(bool(node.folds) for node in tree.nodes)
+    best = f"It is the best of {tried:,} nodes on the same rows"
+    if tree.stop and tree.stop.score is not None and winner.score:
+        own, corrected = format_score(winner.score.value), format_score(tree.stop.score)
+        yield Check("note", f"{best}, so its own score of {own} is corrected to {corrected}.")
+    elif tried > 1:
+        yield Check("note", f"{best}, so expect a slightly worse score on new ones.")
 
 
 def _margin(winner: Node, rival: Node) -> Check:

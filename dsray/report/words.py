@@ -11,6 +11,7 @@ _STOPPED = {
     "max_cost": "The cost limit is reached",
     "model_error": "The model can't be used",
     "exhausted": "Nothing is left to try",
+    "converged": "More search would only fit the validation rows",
     "interrupted": "Interrupted",
     "disk_full": "The disk is full",
     "error": "Stopped by an error",

@@ -2,18 +2,25 @@
 
 from dataclasses import replace
 
-from dsray.core.interfaces import Operator
+import numpy as np
+
+from dsray.core.interfaces import Operator, Policy
 from dsray.core.node import Author
+from dsray.core.options import Options
 from dsray.engine.engine import Components
 from dsray.engine.evaluation import Evaluation
 from dsray.engine.run import Run
+from dsray.operators.added_features import WithAddedFeatures
 from dsray.operators.recipes import RecipeOperator
 from dsray.operators.starts import StartOperator
 from dsray.operators.tune import WithTuning
 from dsray.operators.writer import ModelOperator, TurnSetup
 from dsray.policies.paired import PairedPolicy
+from dsray.policies.portfolio import PortfolioPolicy
 from dsray.policies.tree import ChainPolicy, StartFirst, TreePolicy
 from dsray.runs.search_setup import SearchSetup
+from dsray.tasks.task import Task
+from dsray.tuning.portfolio import Portfolio, bundled_results
 from dsray.workers.shares import Share
 
 
@@ -34,14 +41,26 @@ def _search_components(
     options, operators = run.options, dict[Author, Operator]()
     shape = ChainPolicy if options.chain else TreePolicy
     if setup.catalog:
-        operators["builtin"] = WithTuning(RecipeOperator(setup.catalog), run.folder, options.seed)
+        recipes = WithAddedFeatures(RecipeOperator(setup.catalog), setup.catalog, run.folder)
+        operators["builtin"] = WithTuning(recipes, run.folder, options.seed)
     if setup.writer is None:
-        return Components(shape(options, "builtin", operators["builtin"]), operators)
+        return Components(_recipes_policy(options, setup, operators["builtin"]), operators)
     gpus = (options.gpus_per_worker or 1) if setup.gpus else 0
     limits = {"seconds": evaluation.job_limit, "threads": share.threads, "memory": share.memory, "gpus": gpus}
     writer = ModelOperator(setup.writer, options, run.folder, run.record, evaluation.trial, limits, turns)
     operators["model"] = WithTuning(writer, run.folder, options.seed) if setup.catalog else writer
     reviewer = writer if options.research_log else None
     if options.recipes_first and setup.catalog and not options.chain:
-        return Components(PairedPolicy(options, operators["builtin"], writer), operators, reviewer)
+        policy = PairedPolicy(options, _recipes_policy(options, setup, operators["builtin"]), writer)
+        return Components(policy, operators, reviewer)
     return Components(shape(options, "model", operators["model"]), operators, reviewer, needs_model=True)
+
+
+def _recipes_policy(options: Options, setup: SearchSetup, operator: Operator) -> Policy:
+    assert setup.catalog is not None and isinstance(setup.task, Task)
+    data, rows = setup.catalog.data, len(np.unique(setup.task.scored_rows))
+    if options.chain:
+        return ChainPolicy(options, "builtin", operator)
+    if options.portfolio and options.blend and options.blend_reward and data.ordinary:
+        return PortfolioPolicy(options, operator, Portfolio(bundled_results(), data.shape, rows))
+    return TreePolicy(options, "builtin", operator, rows)

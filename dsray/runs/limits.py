@@ -38,7 +38,7 @@ def is_spent(tree: Tree, extra: Limits, new_model: bool) -> bool:
         return True
     if extra.seconds or extra.nodes:
         return False
-    if _stopped_by(tree, "max_cost", "exhausted"):
+    if _stopped_by(tree, "max_cost", "exhausted", "converged"):
         return not (extra.dollars or new_model)
     return _stopped_by(tree, "time", "max_nodes")
 

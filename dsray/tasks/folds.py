@@ -20,6 +20,7 @@ _HOLDOUT_SHARE = 0.2
 _LARGE_ROWS, _LARGE_CELLS = 100_000, 10_000_000
 _ROWS_FOR_A_SOUND_HOLDOUT = 20_000
 _ROWS_TO_SPARE_SOME = 1000
+_FEW_ROWS, _SECONDS_TO_REPEAT = 1000, 120
 _ROWS_A_SECOND = 1600  # of twenty columns and one output. Past this, five folds leave time for only a few nodes.
 _DEEP_ROWS, _FEWEST_DEEP_ROWS, _DEEP_ROWS_A_SECOND = 5000, 1000, 2
 _GAP_SLACK = 0.85  # months differ in length
@@ -60,6 +61,9 @@ class FoldBuilder:
             raise DsrayError(f"The rows can't be cut by {scheme.column or 'repeats'!r}. Use --set split=random.")
         if len(folds) < count and (options.folds or not scheme.gap):
             self.findings.warn(f"The data allows only {len(folds)} of the {count} folds.")
+        repeats = _repeats(len(order), seconds) if is_free and not (unscored or self.deep) else 1
+        for repeat in range(1, repeats):
+            folds += splitter.folds(labels, count, share, options.seed + repeat)
         manner = {
             "random": "stratified by " + ("value" if self.labels.dtype.kind == "f" else "class"),
             "group": f"grouped by {scheme.column}",
@@ -67,6 +71,7 @@ class FoldBuilder:
         }[scheme.kind]
         manner += ", with the test's gap" if gapped else ""
         why = "; the count is your option" if options.folds else f"; {large}" if large else ""
+        why += f"; five folds are cut {repeats} times, since the rows are few" if repeats > 1 else ""
         why += f"; {unscored:,} rows are never scored, so that the model may look at them" if unscored else ""
         self._note(folds, manner, scheme.source + why)
         return folds
@@ -150,3 +155,10 @@ def _why_one_network(rows: int, seconds: float | None) -> str | None:
     if rows > _DEEP_ROWS or (seconds and rows > max(_FEWEST_DEEP_ROWS, _DEEP_ROWS_A_SECOND * seconds)):
         return "a network for each fold would take too long"
     return None
+
+
+def _repeats(rows: int, seconds: float | None) -> int:
+    """Return how often to cut the folds. Several cuts steady a small table's scores, if there is time for them."""
+    if seconds is None or seconds < _SECONDS_TO_REPEAT or rows > _FEW_ROWS:
+        return 1
+    return 3 if rows <= _FEW_ROWS / 2 else 2

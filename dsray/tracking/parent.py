@@ -12,7 +12,7 @@ from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.core.utils.units import format_score
 from dsray.journal.folder import RunFolder
-from dsray.journal.history import score_of
+from dsray.journal.history import reported_score
 from dsray.tracking.curves import ranking_key, score_key
 from dsray.tracking.store import NOTE_TAG, PARENT_TAG, as_markdown, flag, log, milliseconds, points
 
@@ -36,7 +36,7 @@ def close_parent(
     client: MlflowClient, experiment: str, run_id: str, folder: RunFolder, tree: Tree, winner: Node | None
 ) -> None:
     stop, result = tree.stop, folder.read_result()
-    score = score_of(winner) if winner else None
+    score = reported_score(tree, winner) if winner else None
     metrics = {"seconds": tree.elapsed} | ({} if score is None else {score_key(tree): score})
     tags = {"stop_reason": stop.reason if stop else "killed", "confined": flag(tree.confined)}
     tags |= {"cost_complete": flag(tree.cost_complete), **({"winning_node": winner.name} if winner else {})}
@@ -57,7 +57,7 @@ def close_parent(
 def scored(tree: Tree, winner: Node) -> str:
     """Return the winner's score in words, and what it rests on."""
     task, ran = tree.start.task, len(winner.folds)
-    text = f"{task.metric} {format_score(score_of(winner) or 0)}"
+    text = f"{task.metric} {format_score(reported_score(tree, winner) or 0)}"
     return (
         f"{text}, on {ran} of {task.folds} folds, because the run stopped before the rest" if ran < task.folds else text
     )

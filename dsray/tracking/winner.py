@@ -21,7 +21,7 @@ from dsray.core.utils.files import write_durably
 from dsray.core.utils.own_files import RECORD, OwnFiles
 from dsray.data.features import Column
 from dsray.journal.folder import RunFolder
-from dsray.journal.history import score_of
+from dsray.journal.history import reported_score
 from dsray.predictor.card import CARD, ModelCard, read_card
 from dsray.predictor.members import whole_sets
 from dsray.predictor.predictor import typed_labels
@@ -106,7 +106,9 @@ def log_model(client: MlflowClient, experiment: str, run_id: str, run: RunFolder
     model = client.create_logged_model(experiment, name, run_id, {_DIGEST_TAG: digest}, facts, card.task.problem)
     winner = next(node for node in tree.nodes if node.name == card.winner)
     client.set_logged_model_tags(model.model_id, {NOTE_TAG: _description(card, scored(tree, winner), model.model_id)})
-    score = Metric(ranking_key(tree), score_of(winner) or 0, milliseconds(tree.updated), 0, model_id=model.model_id)
+    score = Metric(
+        ranking_key(tree), reported_score(tree, winner) or 0, milliseconds(tree.updated), 0, model_id=model.model_id
+    )
     client.log_batch(run_id, [score], synchronous=True)
     with tempfile.TemporaryDirectory() as links:  # others may read the store, so it gets no training data
         left_out = shutil.ignore_patterns(TRAINING, RECORD)

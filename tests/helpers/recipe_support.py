@@ -26,7 +26,8 @@ from dsray.recipes.profile import profile_of
 from dsray.sandbox.downloads.weights import fetch
 from dsray.scoring.scores import score
 
-TABLE_RECIPES = ["text", "lightgbm", "linear", "stacked", "process", "network", "lasso", "kernel", "forest", "baseline"]
+TABLE_RECIPES = ["text", "lightgbm", "linear", "stacked", "generated", "process", "network", "periodic"]
+TABLE_RECIPES += ["lasso", "kernel", "forest", "baseline"]
 # For each task: its problem and metric, whether it has text, and a loss that guessing doesn't reach.
 TASKS = {
     "binary with text": ("binary", "auc", True, 0.3),

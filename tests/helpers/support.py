@@ -239,3 +239,16 @@ def write_definition(folder, **fields):
         write_graded_task(folder / "tasks/line", make_rows()[["id", "y"]][-40:], "rmse")
     (folder / "bench.yaml").write_text(yaml.safe_dump({"tasks": "tasks"} | fields, sort_keys=False))
     return folder / "bench.yaml"
+
+
+def open_report(browser, folder, **how):
+    page, faults = browser.new_page(**how), []
+    page.set_default_timeout(90_000)
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on("console", lambda message: faults.append(message.text))
+    page.on("request", lambda request: request.url.endswith("report.html") or faults.append(request.url))
+    page.goto(dsray.open_run(folder).report().as_uri())
+    page.wait_for_selector("body[aria-busy=false]")
+    assert faults == []
+    return page, faults

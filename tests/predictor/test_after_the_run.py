@@ -13,7 +13,7 @@ import pytest
 from series_support import make_series
 from side_support import make_orders, snapshots
 from side_support import write_task as write_related
-from support import candidate, command_here, make_rows, solve, tree_of, write_recipes
+from support import candidate, command_here, make_rows, open_report, solve, tree_of, write_recipes
 
 import dsray
 
@@ -41,6 +41,14 @@ def run_alone(script, task, folder):
     environment = os.environ | {"PYTHONPATH": str(folder), "OMP_NUM_THREADS": "1"}
     subprocess.run([sys.executable, script, task, "--out", "again.csv"], cwd=folder, env=environment, check=True)
     return pd.read_csv(folder / "again.csv")
+
+
+def test_a_phone_shows_all_of_a_classifiers_report(run, browser):
+    page, _ = open_report(browser, run, viewport={"width": 390, "height": 800})
+    for chart in ("roc", "precision", "lift", "calibration", "dependence-0"):
+        assert page.locator(f"#{chart} .scatterlayer path").count() > 0
+        assert page.text_content(f"#{chart} .g-xtitle") and page.text_content(f"#{chart} .g-ytitle")
+    assert "shops.distance" in page.inner_text("main") and page.evaluate("document.documentElement.scrollWidth") == 390
 
 
 def test_contributions_add_up_under_the_users_names(run, tmp_path, capsys):

@@ -13,9 +13,10 @@ from dsray.ml import columns, splits
 from dsray.ml.columns import Columns, ColumnsWithIds
 from dsray.ml.encoders import LogScaler, PiecewiseLinearEncoder, RankScaler, Standardizer, TargetEncoder, Whitener
 from dsray.ml.features import SparseFeatures, make_dense_features
+from dsray.ml.generated import Crosses, Formulas
 from dsray.ml.head import ridge
-from dsray.ml.interactions import CodePairs, GroupMeans, Ratios, rank_by_signal
-from dsray.ml.targets import ClassEncoder, TargetScaler
+from dsray.ml.interactions import CodePairs, GroupMeans, Ratios
+from dsray.ml.targets import ClassEncoder, TargetScaler, rank_by_signal
 
 CONTEXT = SimpleNamespace(groups=None, series=None, seed=0)
 
@@ -82,7 +83,7 @@ def test_forward_in_time_a_day_is_a_code_that_recurs_each_year(frame, monkeypatc
     assert (later.codes[3] == known.codes[3]).all() and len(known.codes) == 5
 
 
-@pytest.mark.parametrize("step", [Ratios(), GroupMeans(), CodePairs(2)])
+@pytest.mark.parametrize("step", [Ratios(), GroupMeans(), CodePairs(2), Formulas(30), Crosses(5)])
 def test_an_interaction_adds_the_same_features_to_new_rows(step, frame):
     y, reader = (frame.a / frame.b).to_numpy(), Columns([step])
     tables = (
@@ -93,6 +94,14 @@ def test_an_interaction_adds_the_same_features_to_new_rows(step, frame):
     plain, fitted, again = (np.column_stack([table.numbers, *table.codes]) for table in tables)
     assert fitted.shape[1] > plain.shape[1]
     np.testing.assert_allclose(again, fitted[:5])
+
+
+def test_formulas_find_a_ratio_among_many_columns_and_are_never_infinite(random):
+    frame = pd.DataFrame(random.integers(0, 50, (500, 20)).astype(float)).add_prefix("x")
+    y = (frame.x3 / frame.x11.clip(1)).to_numpy()
+    numbers = Columns([Formulas(400)]).fit_transform(frame, y, CONTEXT).numbers
+    assert numbers.shape[1] == 420 and not np.isinf(numbers).any()
+    assert pd.DataFrame(numbers).corrwith(pd.Series(y), method="spearman").abs().max() > 0.97
 
 
 def test_a_code_for_each_row_has_no_signal(random):
@@ -134,12 +143,15 @@ def test_leave_one_out_predictions_are_those_of_refitting(random):
 
 
 @pytest.mark.parametrize(
-    ("constants", "outputs", "scale"), [({}, 1, 0.5), ({"CLASSIFIES": True}, 3, 1), ({"QUANTILE": 0.8}, 1, 1)]
+    ("constants", "outputs", "scale"),
+    [({}, 1, 0.5), ({"CLASSIFIES": True}, 3, 1), ({"QUANTILE": 0.8}, 1, 1), ({"PERIODIC": True}, 1, 0.5)],
 )
 def test_the_gradient_of_the_network(constants, outputs, scale, random, monkeypatch):
     for name, value in constants.items():
         monkeypatch.setattr(network, name, value)
-    model, gradient = (network.Network([4, 5, 5, outputs]) for _ in range(2))
+    embedded = np.array([0, 2] if network.PERIODIC else [], int)
+    sizes = [4 + len(embedded) * network.EMBEDDING, 5, 5, outputs]
+    model, gradient = (network.Network(sizes, embedded) for _ in range(2))
     start, inputs = random.normal(size=len(model.flat)) * 0.5, random.normal(size=(20, 4))
     targets = np.eye(3)[random.integers(0, 3, 20)] if outputs > 1 else random.normal(size=(20, 1))
 

@@ -10,7 +10,7 @@ from dsray import DsrayError
 from dsray.core.node import Idea, Request
 from dsray.operators.recipes import RecipeOperator
 
-QUICK_PARAMS = {"process": {"updates": 15}, "network": {"width": 32, "learning_rate": 0.02}}
+QUICK_PARAMS = {"process": {"updates": 15}, "network": {"width": 32, "learning_rate": 0.02}, "periodic": {"width": 32}}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -56,7 +56,7 @@ def test_a_large_table_is_predicted_in_parts_and_the_network_takes_a_sample(name
     task = awkward_task(name)
     catalog = catalog_for(task, ["network"], rows=10**6, numbers=10**4)
     code = catalog.drafts["network"]
-    assert "MOST_ROWS = 30000" in code and catalog.recipes["network"].improvements[-1].name == "all the rows"
+    assert "MOST_ROWS = 30000" in code and catalog.recipes["network"].improvements[-2].name == "all the rows"
     settings = catalog.recipes["network"].settings
     codes = (catalog.code("network", settings | {"PREDICT_ROWS": size}) for size in (1000, 7))
     whole, parts = (loss_of(code, {}, task, tmp_path) for code in codes)

@@ -9,25 +9,13 @@ import time
 import pytest
 from journals import MARKUP, Written, analysis, search
 from report_speed import lengthen
+from support import open_report
 
 import dsray
 from dsray.cli.execution import execute
 from dsray.core import events
 from dsray.journal.folder import RunFolder
 from dsray.report.terminal import Terminal
-
-
-def open_report(browser, folder, **how):
-    page, faults = browser.new_page(**how), []
-    page.set_default_timeout(90_000)
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("request", lambda request: request.url.endswith("report.html") or faults.append(request.url))
-    page.goto(dsray.open_run(folder).report().as_uri())
-    page.wait_for_selector("body[aria-busy=false]")
-    assert faults == []
-    return page, faults
 
 
 def tab_text(page, name):

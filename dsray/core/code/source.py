@@ -171,3 +171,15 @@ def literal(value: Any) -> str:
     if isinstance(value, tuple):
         return f"({literal(value[0])},)" if len(value) == 1 else f"({', '.join(map(literal, value))})"
     return repr(value)
+
+
+def bare_code(code: str) -> str:
+    """Return code without its docstring, and without its block for running as a script."""
+    lines, statements = code.split("\n"), parse_quietly(code).body
+    for statement in reversed(statements):
+        is_main = isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
+        is_docstring = statement is statements[0] and ast.get_docstring(ast.Module([statement], [])) is not None
+        has_own_lines = not any(other.lineno == statement.end_lineno for other in statements[1:2])
+        if (is_main and not getattr(statement, "orelse", None)) or (is_docstring and has_own_lines):
+            del lines[statement.lineno - 1 : statement.end_lineno]
+    return "\n".join(lines)

@@ -190,6 +190,8 @@ class SearchOptions(Strict):
     max_debug_depth: Annotated[int, Field(ge=0)] = 10
     tune_prob: Share = 0.25
     allocator: Literal["optuna", "greedy", "round_robin", "rank", "mcts"] = "optuna"
+    portfolio: bool = False
+    patience: Count | Literal["auto", "never"] = "never"
     greedy_prob: Share = 1.0
     blend_reward: bool = False
     cost_aware: bool = False

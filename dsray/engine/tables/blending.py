@@ -1,5 +1,6 @@
 """Keeps a running blend of the complete nodes, and at the end makes it a node of its own."""
 
+import contextlib
 import textwrap
 import time
 
@@ -20,9 +21,14 @@ from dsray.tasks.task import Task
 
 _RUNNERS_UP = 5  # the best nodes outside the running blend get one more chance at the end
 _BRANCHES = 10
+_CLEAR_ROWS = 2500  # past these, a gain is clear but too small to count
 _TRIAL_WEIGHT = 0.15
 _GOOD_FORECASTER = 1.12  # its loss over the leader's
-_NOISE = 0.001  # even a useless node lowers the loss of a blend that is fitted to the same rows
+_MOST_MEMBERS, _MOST_VALUES = (
+    40,
+    200_000,
+)  # to choose among within the cross-fit. With more rows, chance matters little.
+_NOISE = 0.5  # over the rows. Even a useless node lowers the loss of a blend that is fitted to the same ones.
 
 
 class Blender:
@@ -48,7 +54,8 @@ class Blender:
         self._choose([*self.contenders, node])
         if self.blends:
             gain = 1 - self._loss / before if node.id in self.weights and self._loss < before else 0.0
-            self._run.record(NodeBlended(node=node.id, gain=gain * (gain > _NOISE), members=tuple(self.weights)))
+            is_clear = gain > _NOISE / min(len(self._task.scored_rows), _CLEAR_ROWS)
+            self._run.record(NodeBlended(node=node.id, gain=gain * is_clear, members=tuple(self.weights)))
 
     def would_gain(self, node: Node) -> bool:
         """Return whether a little of this node makes the blend better on the folds that it has run."""
@@ -75,7 +82,7 @@ class Blender:
         if node_id == len(run.tree.nodes):
             run.record(NodeRequested(node=node_id, request=Request(step="blend", reason="the search has ended")))
         started, contenders = time.monotonic(), self.contenders
-        mixer = self._fit(contenders)
+        mixer = self._with_rejected(self._fit(contenders))
         weights, parts = self.weights, self._split(held := mixer.cross_fitted())
         try:
             scores = [score(task, fold.held, part) for fold, part in zip(task.folds, parts, strict=True)]
@@ -95,6 +102,20 @@ class Blender:
             )
             run.record(FoldScored(node=node_id, fold=fold, score=scores[fold]))
         run.record(NodeFinished(node=node_id, status="complete", score=whole, seconds=time.monotonic() - started))
+
+    def _with_rejected(self, mixer: Mixer) -> Mixer:
+        """Return a mixer that also has the nodes which lost on all rows. Without them its score would be optimistic."""
+        run, task, members = self._run, self._task, list(self._held.values())
+        room = min(_MOST_MEMBERS, _MOST_VALUES // members[0].size) - len(members)
+        if room <= 0 or task.spec.series or task.spec.is_compact or task.spec.adjusts:
+            return mixer
+        rejected = (
+            node for node in run.tree.nodes if node.score and node.step != "blend" and node.id not in self._held
+        )
+        for node in sorted(rejected, key=run.tree.relative_loss)[:room]:
+            with contextlib.suppress(FileNotFoundError):  # deleted, past the limit on disk
+                members.append(run.folder.held_predictions(node))
+        return Mixer(task, task.scored_rows, members)
 
     def _choose(self, complete: list[Node]) -> None:
         """Choose the contenders: the blends' members, each branch's best, and the best of the rest."""

@@ -15,6 +15,7 @@ from dsray.predictor.mixtures import final_predictions, mixture_of
 from dsray.scoring.adjustments import Adjustment
 from dsray.scoring.bands import fit_bands, task_facts
 from dsray.scoring.scores import fit_adjustment, fit_rule
+from dsray.scoring.selection import corrected_score
 from dsray.tasks.task import Task
 
 QUANTILES = "quantiles.csv"
@@ -67,7 +68,7 @@ def card_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> ModelCard:
         rule=None if rule is None else rule.tolist(),
         adjustment=adjustment,
         bands=fit_bands(task, sorted(node.folds), held) if has_bands else [],
-        score=score_of(node),
+        score=(node is tree.best and corrected_score(tree, node)) or score_of(node),
         predict_seconds=size_and_time(tree, node)[1],
         threads=tree.threads,
         side_file_readers=[member for member in codes if task.spec.joins and "side_files" in codes[member]],

@@ -1,11 +1,10 @@
 """Writes a node's code for a person to read and run, and the code of a blend."""
 
-import ast
 import textwrap
 
 from dsray.core.code.merging import merge_modules
 from dsray.core.code.needs import read_needs
-from dsray.core.code.source import Statement, join_statements, literal, parse_quietly, split_statements
+from dsray.core.code.source import Statement, bare_code, join_statements, literal, split_statements
 from dsray.core.code.space import with_defaults
 from dsray.core.errors import some_of
 from dsray.core.node import Node
@@ -87,15 +86,3 @@ def blend_source(folder: RunFolder, tree: Tree, task: Task, weights: dict[int, f
         declared.append(Statement(f"PACKAGES = {literal(packages)}"))
     statements = [*declared, Statement("\n".join(lines)), *own, *merged.statements]
     return join_statements(sorted(statements, key=lambda statement: not statement.is_import))
-
-
-def bare_code(code: str) -> str:
-    """Return code without its docstring, and without its block for running as a script."""
-    lines, statements = code.split("\n"), parse_quietly(code).body
-    for statement in reversed(statements):
-        is_main = isinstance(statement, ast.If) and ast.unparse(statement.test) == "__name__ == '__main__'"
-        is_docstring = statement is statements[0] and ast.get_docstring(ast.Module([statement], [])) is not None
-        has_own_lines = not any(other.lineno == statement.end_lineno for other in statements[1:2])
-        if (is_main and not getattr(statement, "orelse", None)) or (is_docstring and has_own_lines):
-            del lines[statement.lineno - 1 : statement.end_lineno]
-    return "\n".join(lines)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from dsray.core.code.merging import merge_modules
 from dsray.core.code.needs import read_needs
-from dsray.core.code.source import Statement, join_statements
+from dsray.core.code.source import Statement, bare_code, join_statements
 from dsray.core.errors import DsrayError
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 from dsray.core.utils.own_files import write_output
 from dsray.engine.tables.outputs import card_of
-from dsray.engine.tables.solution import bare_code, facts_about
+from dsray.engine.tables.solution import facts_about
 from dsray.journal.folder import RunFolder
 from dsray.predictor.versions import versions_for
 from dsray.results.standalone.constants import Constants, as_code
