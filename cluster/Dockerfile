@@ -8,7 +8,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/*
 
 # No virtual environment: KubeRay and the launcher may use a login shell, which resets PATH.
-ARG EXTRAS=""
+ARG EXTRAS=gpu
 COPY . /tmp/checkout
 RUN pip install --no-cache-dir "/tmp/checkout[cluster${EXTRAS:+,$EXTRAS}]" && rm -rf /tmp/checkout
 COPY cluster/run-or-resume.sh /usr/local/bin/run-or-resume

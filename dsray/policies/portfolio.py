@@ -11,15 +11,16 @@ from dsray.core.interfaces import Capacity, Operator
 from dsray.core.node import Idea, Node, Request, Step
 from dsray.core.options import Options
 from dsray.core.tree import Tree
-from dsray.policies.tree import TreePolicy, fits, parents_for
+from dsray.policies.tree import TreePolicy, parents_for
 from dsray.tuning.portfolio import Gains, Portfolio, name_of, name_of_node
 from dsray.tuning.steps import choose_arm
 
-_ARMS, _LATEST = 6, 2  # in a study, and how many of each one's own nodes it holds
-_LEVELS = (0.3, 0.5, 0.7, 0.8, 0.9)  # the quantiles of an idea's stored gains that become its first trials
+_ARMS = 5  # in a study
+_STORED, _LATEST = 4, 1  # trials of each arm: from the stored results, and from its own nodes
 _UNKNOWN_GAIN = {"improve": 0.004, "tune": 0.0005}  # of an idea with no stored result, on a branch in the blend
+_WORTH_A_TRY = 0.02  # of the largest expected gain, whether or not there is time for that
 _FAR_BEHIND = 0.03  # of the leader's loss
-_OVERHEAD, _OVERHEAD_SHARE, _UNHURRIED = 0.1, 0.01, 5.0  # seconds that are added to a fold's
+_OVERHEAD, _OVERHEAD_SHARE, _UNHURRIED = 0.1, 0.005, 5.0  # seconds that are added to a fold's
 
 
 @dataclass(frozen=True)
@@ -72,11 +73,11 @@ class PortfolioPolicy(TreePolicy):
         for node in (node for node in tree.recalled() if node.works and node.parent is not None):
             earned[_arm(node.step, node.branch, node.request.idea)].append(node.gain / (_seconds(node) + overhead))
         while by_arm:
-            rewards = {
-                arm: [*offer.gains.quantiles(_LEVELS) / (_seconds(offer.idea) + overhead), *earned[arm][-_LATEST:]]
-                for arm, offer in list(by_arm.items())[:_ARMS]
-            }
-            offer = by_arm.pop(choose_arm(rewards, dice.randrange(2**31)))
+            seed, rewards = dice.randrange(2**31), {}
+            for arm, offer in list(by_arm.items())[:_ARMS]:
+                stored = offer.gains.draws(_STORED, seed) / (_seconds(offer.idea) + overhead)
+                rewards[arm] = [*stored, *earned[arm][-_LATEST:]]
+            offer = by_arm.pop(choose_arm(rewards, seed))
             reason = (
                 f"Optuna's TPE sampler chose to {offer.arm}, among {len(rewards)} steps; "
                 f"it is expected to lower the blend's loss by {offer.gains.expected:.2%}"
@@ -89,18 +90,20 @@ class PortfolioPolicy(TreePolicy):
         return None
 
     def _offers(self, tree: Tree, capacity: Capacity) -> Iterator[Offer]:
-        """Yield every step that could be taken now, and finish in time."""
+        """Yield the steps that could be taken now and finish in time. The rest of the time is better spent on refits."""
         forecast, open_ideas = self._forecast(tree), list[tuple[Step, Node | None, Idea]]()
         if sum(tree.nodes[branch].request.author == "builtin" for branch in tree.branches) < self._options.num_drafts:
             open_ideas += [("draft", None, idea) for idea in self._operator.ideas("draft", None, tree)]
         for branch in (branch for branch in tree.branches if branch not in tree.dropped):
             for parent in parents_for(branch, tree):
                 open_ideas += [("improve", parent, idea) for idea in self._operator.ideas("improve", parent, tree)]
-            if self._options.tune_prob and (best := tree.best_of(branch)) and fits(best, capacity):
+            if self._options.tune_prob and (best := tree.best_of(branch)):
                 open_ideas += [("tune", best, idea) for idea in self._tunings(best, tree)]
-        for step, start, idea in open_ideas:
-            if not capacity.is_busy(idea.gpu) and _seconds(idea) <= capacity.longest_fold(idea.gpu):
-                yield self._offer(step, start, idea, tree, forecast)
+        offers = [self._offer(step, start, idea, tree, forecast) for step, start, idea in open_ideas]
+        least = _WORTH_A_TRY * max((offer.gains.expected for offer in offers), default=0)
+        for offer in (offer for offer in offers if offer.gains.expected >= least):
+            if not capacity.is_busy(offer.idea.gpu) and _seconds(offer.idea) <= capacity.longest_fold(offer.idea.gpu):
+                yield offer
 
     def _tunings(self, parent: Node, tree: Tree) -> Iterator[Idea]:
         """Yield the stored values that the branch has not run, and an idea with no name for Optuna's own."""

@@ -113,7 +113,7 @@ class TreePolicy:
         if self._author == "model":  # it may write quicker code, and the workers will be free by then
             capacity = Capacity()
         bests = {branch: tree.best_of(branch) for branch in tree.branches if branch not in tree.dropped}
-        branches = [branch for branch, best in bests.items() if best and fits(best, capacity)]
+        branches = [branch for branch, best in bests.items() if best and _fits(best, capacity)]
         steps: list[Step] = ["improve", "tune"] if self._options.tune_prob else ["improve"]
         if dice.random() < self._options.tune_prob:
             steps.reverse()
@@ -181,7 +181,7 @@ def parents_for(branch: int, tree: Tree) -> list[Node]:
     return ranked[:1] + own if ranked and ranked[0].by_model else own
 
 
-def fits(node: Node, capacity: Capacity) -> bool:
+def _fits(node: Node, capacity: Capacity) -> bool:
     return not capacity.is_busy(node.gpu) and (node.fold_seconds or 0) <= capacity.longest_fold(node.gpu)
 
 

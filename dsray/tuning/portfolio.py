@@ -18,8 +18,9 @@ from dsray.core.node import Idea, Node
 from dsray.core.tree import Tree
 from dsray.core.utils.files import bundled
 
-_SHAPE_WIDTH, _RESULTS_WIDTH = 2.0, 1.0  # of the kernels that weigh the stored tasks
+_SHAPE_WIDTH, _RESULTS_WIDTH = 2.0, 1.5  # of the kernels that weigh the stored tasks
 _SMALL_GAP = 0.02  # between two losses. Larger ones count by their logarithm.
+_NOT_RUN = 0.1  # the weight of a task that lacks a configuration, as a gain of 0
 _SHRINKAGE = 15.0  # on the blend's weights, for one row
 
 
@@ -42,18 +43,19 @@ class StoredResults:
 
 
 class Gains(NamedTuple):
-    """An idea's gain on each stored task that has it, and how much that task counts."""
+    """An idea's gain on each stored task, and how much that task counts."""
 
     gains: np.ndarray
     weights: np.ndarray
 
     @property
     def expected(self) -> float:
-        """A mean of square roots, so that one task with large gains doesn't decide."""
-        return float(np.average(np.sqrt(self.gains), weights=self.weights) ** 2)
+        return float(np.average(self.gains, weights=self.weights))
 
-    def quantiles(self, levels: Sequence[float]) -> np.ndarray:
-        return np.asarray(np.quantile(self.gains, levels, weights=self.weights, method="inverted_cdf"))
+    def draws(self, count: int, seed: int) -> np.ndarray:
+        """Return plausible values of the expected gain, by a Bayesian bootstrap of the tasks."""
+        weights = self.weights * np.random.default_rng(seed).exponential(size=(count, len(self.weights)))
+        return np.asarray(weights @ self.gains / weights.sum(axis=1))
 
 
 @functools.cache
@@ -100,9 +102,9 @@ class Portfolio:
         gains = self._gains(tuple(sorted({self._places[name] for name in tried if name in self._places})))
         closeness = self._by_shape + self._by_results(losses)
         weights = np.exp(np.maximum(closeness - closeness.max(), -20))
-        has = ~np.isnan(gains)
-        known = ((name, place) for name, place in self._places.items() if has[:, place].any())
-        return {name: Gains(gains[has[:, place], place], weights[has[:, place]]) for name, place in known}
+        weights = weights[:, None] * np.where(np.isnan(gains), _NOT_RUN, 1)
+        gains = np.nan_to_num(gains)
+        return {name: Gains(gains[:, place], weights[:, place]) for name, place in self._places.items()}
 
     def _by_results(self, losses: Mapping[str, float]) -> np.ndarray:
         """Return how alike the gaps between these losses are on each stored task, as a log weight."""

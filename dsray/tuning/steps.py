@@ -2,20 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import optuna
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import create_trial
 
 from dsray.tuning.studies import STUDY_NAME
 
-_GOOD_SHARE = 0.25
-
 
 def choose_arm(rewards: Mapping[str, Sequence[float]], seed: int) -> str:
     """Choose by TPE, from a study with a trial for each reward that an arm has had."""
     space = {"arm": CategoricalDistribution(list(rewards))}
-    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=1, gamma=_good_trials, weights=_equal_weights)
+    sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=1)
     study = optuna.create_study(study_name=STUDY_NAME, direction="maximize", sampler=sampler)
     study.add_trials(
         create_trial(params={"arm": arm}, distributions=dict(space), value=reward)
@@ -23,11 +20,3 @@ def choose_arm(rewards: Mapping[str, Sequence[float]], seed: int) -> str:
         for reward in own
     )
     return str(study.ask(dict(space)).params["arm"])
-
-
-def _good_trials(trials: int) -> int:
-    return max(1, round(trials * _GOOD_SHARE))
-
-
-def _equal_weights(trials: int) -> np.ndarray:
-    return np.ones(trials)

@@ -118,10 +118,13 @@ class Worker:
         name = f"probe-{time.monotonic_ns()}"
         job = ScriptJob(name=name, code=gpus.PROBE, needs=Needs(gpu=True), time_limit=120, most_bytes=1)
         if failure := self.run(job, job.time_limit).failure:
+            cause = failure[1].strip().splitlines()[-1]
+            if cause.startswith("torch"):
+                raise DsrayError(f"{cause}. Install a build for an older CUDA from pytorch.org, or update the driver")
             advice = (
                 "If it does outside dsray, add --set confine_gpu_jobs=false" if self._readable else "Check the driver"
             )
-            raise DsrayError(f"CUDA doesn't start in a job ({failure[1].strip().splitlines()[-1]}). {advice}")
+            raise DsrayError(f"CUDA doesn't start in a job ({cause}). {advice}")
 
     def _embed(self, job: FitJob, downloads: Downloads, vectors: Path) -> JobResult | None:
         """Run `embed`, unless its output is there. One worker of the machine does it, and the others wait."""

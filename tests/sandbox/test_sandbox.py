@@ -270,3 +270,15 @@ def test_workers_share_the_cores():
     (alone,), usual = (cpu_shares(machine, options, wanted, crowd=True) for wanted in (1, None))
     assert 1 <= sum(share.threads for share in usual) <= alone.threads <= os.cpu_count()
     assert [share.threads for share in cpu_shares(machine, options, 1000, crowd=True)] == [1] * 1000
+
+
+def test_only_the_libraries_on_the_library_path_become_readable(tmp_path, monkeypatch):
+    for name in ("driver/libcuda.so.580.1", "driver/keys.env", "driver/answers.so.csv", "task/libown.so", "libhere.so"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/libcuda.so.1").symlink_to(tmp_path / "driver/libcuda.so.580.1")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{tmp_path}/links:{tmp_path}/driver:{tmp_path}/task::.:{tmp_path}/absent")
+    readable = [path for path in readable_paths([tmp_path / "task"], network=False) if path.is_relative_to(tmp_path)]
+    assert readable == [tmp_path / "driver/libcuda.so.580.1"]

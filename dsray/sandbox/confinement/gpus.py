@@ -4,10 +4,22 @@ from pathlib import Path
 
 PROBE = """
 import ctypes
+import importlib.util
 
 cuda, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
 if status := cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0):
     raise SystemExit(f"CUDA error {status}")
+# The driver can work, and still be too old for this build of torch, or the GPU may be.
+if importlib.util.find_spec("torch"):
+    import torch
+
+    if torch.version.cuda:
+        try:
+            ones = torch.ones(8, 8, device="cuda")
+            (ones @ ones).relu().sum().item()
+        except Exception as error:
+            cause = (str(error).strip().splitlines() or [""])[0]
+            raise SystemExit(f"torch {torch.__version__} does not suit this GPU or its driver: {cause}") from None
 """
 
 

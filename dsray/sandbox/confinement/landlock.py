@@ -55,7 +55,17 @@ def readable_paths(hidden: Iterable[Path], network: bool) -> list[Path]:
     python = [sys.prefix, sys.base_prefix, *site.getsitepackages(), site.getusersitepackages()]
     roots = {Path(root).resolve() for root in (*_SYSTEM, *settings, *python, str(Path(__file__).parents[2]))}
     hidden = [path.resolve() for path in hidden]
+    roots |= {file for file in _shared_libraries() if not any(map(file.is_relative_to, (*roots, *hidden)))}
     return [path for root in roots if root.exists() for path in _without(root, hidden)]
+
+
+def _shared_libraries() -> Iterator[Path]:
+    """Yield the libraries on LD_LIBRARY_PATH, where clusters put a GPU's driver. Its folders can hold anything else."""
+    folders = map(Path, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    for folder in filter(Path.is_absolute, folders):
+        yield from (
+            file.resolve() for pattern in ("*.so", "*.so.[0-9]*") for file in folder.glob(pattern) if file.is_file()
+        )
 
 
 def _without(root: Path, hidden: Sequence[Path]) -> Iterator[Path]:
