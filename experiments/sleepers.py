@@ -46,7 +46,13 @@ def run_flags(work: Path, seconds: float = 0, model_bytes: int = 1, test_rows: i
     for number, recipe in enumerate(recipes):
         recipe.write_text(_RECIPE.format(seconds=seconds, model_bytes=model_bytes, curve=number / 100))
     task = write_task(work / "task", test_rows)
-    return ["run", task, "--out", work / "run", *settings(recipes=",".join(map(str, recipes)), mlflow=False)]
+    return [
+        "run",
+        task,
+        "--out",
+        work / "run",
+        *settings(recipes=",".join(map(str, recipes)), mlflow=False, patience="never"),
+    ]
 
 
 def settings(**options: object) -> list[str]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from statistics import fmean, geometric_mean, stdev
+from statistics import fmean, geometric_mean, median, stdev
 
 from dsray.bench.results import Outcome
 from dsray.core.utils.strings import one_line
@@ -55,7 +55,8 @@ class Summary:
             ]
             for task in self.tasks
         ]
-        totals = ["Solver", "Loss ratio", "Below 1 on", "Optimism", "Seconds", "First submission", "Busy", "Nodes"]
+        totals = ["Solver", "Loss ratio", "Median", "Below 1 on", "Optimism"]
+        totals += ["Seconds", "First submission", "Busy", "Nodes"]
         notes = "Scores are on the private answers: the mean ± the standard deviation over seeds."
         if self._baseline:
             notes += f" A loss ratio is against the best of {', '.join(self._baseline)} on each task."
@@ -69,6 +70,7 @@ class Summary:
         return [
             solver,
             _shown(figures.get("loss_ratio"), ".3f") + (f" ± {stdev(whole):.3f}" if len(whole) > 1 else ""),
+            f"{median(ratios):.3f}" if ratios else "",
             f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}" if ratios and solver not in self._baseline else "",
             _shown(figures.get("optimism"), "+.1%"),
             *(_shown(figures.get(name), ".1f") for name in ("seconds", "first_submission")),

@@ -19,6 +19,7 @@ _ARMS = 5  # in a study
 _STORED, _LATEST = 4, 1  # trials of each arm: from the stored results, and from its own nodes
 _UNKNOWN_GAIN = {"improve": 0.004, "tune": 0.0005}  # of an idea with no stored result, on a branch in the blend
 _WORTH_A_TRY = 0.02  # of the largest expected gain, whether or not there is time for that
+_NEW_BRANCH = 0.001  # added to a draft's gain, since it opens further ideas and this table may be unlike any stored
 _FAR_BEHIND = 0.03  # of the leader's loss
 _OVERHEAD, _OVERHEAD_SHARE, _UNHURRIED = 0.1, 0.005, 5.0  # seconds that are added to a fold's
 
@@ -90,7 +91,7 @@ class PortfolioPolicy(TreePolicy):
         return None
 
     def _offers(self, tree: Tree, capacity: Capacity) -> Iterator[Offer]:
-        """Yield the steps that could be taken now and finish in time. The rest of the time is better spent on refits."""
+        """Yield the steps that are worth taking now, and that could finish in time."""
         forecast, open_ideas = self._forecast(tree), list[tuple[Step, Node | None, Idea]]()
         if sum(tree.nodes[branch].request.author == "builtin" for branch in tree.branches) < self._options.num_drafts:
             open_ideas += [("draft", None, idea) for idea in self._operator.ideas("draft", None, tree)]
@@ -121,7 +122,8 @@ class PortfolioPolicy(TreePolicy):
 
     def _offer(self, step: Step, parent: Node | None, idea: Idea, tree: Tree, forecast: dict[str, Gains]) -> Offer:
         if parent is None or parent.branch is None:
-            return Offer(step, None, idea, forecast.get(idea.name) or _certain(1.0))
+            gains = forecast.get(idea.name) or _certain(1.0)
+            return Offer(step, None, idea, gains._replace(gains=gains.gains + _NEW_BRANCH))
         name, own = name_of(idea, parent.branch, tree), tree.branch(parent.branch)
         earlier = [node for node in own if node.step == step and node.request.idea.name == idea.name]
         if name in forecast and not parent.by_model and (idea.repeats or not earlier):

@@ -62,5 +62,7 @@ def _recipes_policy(options: Options, setup: SearchSetup, operator: Operator) ->
     if options.chain:
         return ChainPolicy(options, "builtin", operator)
     if options.portfolio and options.blend and options.blend_reward and data.ordinary:
-        return PortfolioPolicy(options, operator, Portfolio(bundled_results(), data.shape, rows))
+        portfolio = Portfolio(bundled_results(), data.shape, rows)
+        if any(map(portfolio.knows, setup.catalog.drafts)):
+            return PortfolioPolicy(options, operator, portfolio)
     return TreePolicy(options, "builtin", operator, rows)

@@ -210,7 +210,7 @@ def test_a_local_run_calls_nobody_and_listens_on_loopback(tmp_path):
     assert not list(home.iterdir()) and result_of(tmp_path / "run")["success"]
 
 
-def test_the_demo_ends_by_time_with_a_deep_tmpdir(tmp_path):
+def test_the_demo_ends_in_time_with_a_deep_tmpdir(tmp_path):
     """Last, because in a new environment the first run spends much of its time on compiling bytecode."""
     (deep := tmp_path / ("deep" * 20) / ("deeper" * 20)).mkdir(parents=True)
     done = dsray_command("demo", cwd=tmp_path, env=os.environ | {"TMPDIR": str(deep)})
@@ -218,7 +218,7 @@ def test_the_demo_ends_by_time_with_a_deep_tmpdir(tmp_path):
     assert [line for line in done.stderr.splitlines() if "MLflow is still catching up" not in line] == []
     (folder,) = (tmp_path / "runs").glob("penguins-*")
     result = result_of(folder)
-    assert result["stop_reason"] == "time" and result["score"] < 450  # the mean alone scores 800
+    assert result["stop_reason"] in ("time", "converged") and result["score"] < 450  # the mean alone scores 800
     for shown in ("Palmer", "body_mass_g", "rmse, minimize", "s left", "Winner", f"runs/{folder.name}/submission.csv"):
         assert shown in done.stdout
     assert not list(deep.iterdir()) and {path.name for path in tmp_path.iterdir()} == {"runs", deep.parent.name}

@@ -30,6 +30,7 @@ from dsray.core.events import Limits, RunStopped
 from dsray.runs.limits import resumed_limits
 from dsray.runs.presets import resolve_options
 from dsray.runs.search_setup import Templates, prepare_search
+from dsray.scoring.selection import corrected_score
 from dsray.tasks.task import Task
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
@@ -73,7 +74,8 @@ def test_every_score_can_be_recomputed_from_the_kept_predictions(built_in):
             refits = {n: np.load(built_in.folder / f"nodes/{n:03d}/refit.npz")["test"] for n in weights}
             refitted = sum(weight * logit(refits[member]) for member, weight in weights.items())
             np.testing.assert_allclose(pd.read_csv(built_in.output).y, expit((averaged + refitted) / 2), atol=1e-4)
-    assert built_in.score == min(node.score.value for node in tree.nodes if node.score)
+    assert tree.winner.score.value == min(node.score.value for node in tree.nodes if node.score)
+    assert built_in.score == (corrected_score(tree, tree.winner) or tree.winner.score.value)
     assert {"draft", "improve", "blend"} <= {node.step for node in tree.nodes}
 
 

@@ -37,6 +37,7 @@ class Trial:
         recipes = ",".join(write_recipes(folder, **(codes or {"slow": SLOW})))
         self.task = write_task(folder / "task")
         self.flags = ["--folds", "2", "--set", f"recipes={recipes}", "--set", "mlflow=false"]
+        self.flags += ["--set", "patience=never"]
 
     def start(self, machine, *command, **how):
         with self._log.open("w") as log:

@@ -219,6 +219,7 @@ def test_no_model_that_is_shipped_retires_within_six_months():
     files = subprocess.check_output(
         ["git", "ls-files", "README.md", "docs", "strategies", "cluster", "dsray/llm"], cwd=root
     )
-    text = " ".join((root / name).read_text(errors="replace") for name in files.decode().splitlines())
+    texts = (name for name in files.decode().splitlines() if not name.endswith((".png", ".npz")))
+    text = " ".join((root / name).read_text() for name in texts)
     names = {name.rstrip(".") for word in re.findall(r"[\w./-]+", text) for name in (word, word.partition("/")[2])}
     assert not [name for name in names if litellm().model_cost.get(name, {}).get("deprecation_date", "9") <= soon]

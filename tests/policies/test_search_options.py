@@ -86,7 +86,8 @@ def test_a_stall(options, step, idea):
 @pytest.mark.parametrize(("useful", "drafts"), [(True, 3), (True, 0), (False, 3)])
 def test_a_model_gets_the_share_that_it_earns(useful, drafts):
     story = Story(nodes=100)
-    policy = PairedPolicy(Options(num_drafts=2, model_drafts=drafts, allocator="greedy"), *[EndlessIdeas()] * 2)
+    options = Options(num_drafts=2, model_drafts=drafts, allocator="greedy")
+    policy = PairedPolicy(options, TreePolicy(options, "builtin", EndlessIdeas()), EndlessIdeas())
     for number in range(100):
         request = policy.decide(story.tree, Capacity())
         story.finish(story.request(request), 1.0 if request.author == "builtin" else 0.99**number if useful else None)

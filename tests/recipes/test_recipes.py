@@ -141,7 +141,7 @@ def test_improvements_build_on_their_parent_and_run_out():
     better = steps.step("improve", draft, 1.0)
     children = list(iter(lambda: steps.step("improve", better, 3.0), None))
     titles = [node.proposal.title for node in (better, *children)]
-    assert len(set(titles)) == len(titles) > 5
+    assert len(set(titles)) == len(titles) - 1 > 5 and titles[-2:] == ["another seed"] * 2
     losses = {node.proposal.title: node.proposal.state["settings"]["LOSS"] for node in (better, *children)}
     assert losses.pop("Huber loss") == "huber" and set(losses.values()) == {"l1"}
     assert steps.step("draft", None, 1.0) is None

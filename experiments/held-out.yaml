@@ -1,0 +1,15 @@
+# auto against AutoGluon, on the third of the pool that is used in no tuning. Give POOL/held-out as the tasks.
+time: 60s
+seeds: [0]
+strategies: [auto]
+peers:
+  autogluon-medium:
+    command: [$AUTOGLUON_PYTHON, "{here}/autogluon_peer.py", medium, "{public}", "{target}", "{metric}", "{seconds}", "{submission}"]
+    seeds: [0]
+  autogluon-best:
+    command: [$AUTOGLUON_PYTHON, "{here}/autogluon_peer.py", best, "{public}", "{target}", "{metric}", "{seconds}", "{submission}"]
+    seeds: [0]
+  autogluon-v150:
+    command: [$AUTOGLUON_PYTHON, "{here}/autogluon_peer.py", v150, "{public}", "{target}", "{metric}", "{seconds}", "{submission}"]
+    seeds: [0]
+baseline: [autogluon-medium, autogluon-best, autogluon-v150]
