@@ -32,7 +32,7 @@ from dsray.scoring.scores import score
 from dsray.tuning.portfolio import Portfolio, name_of, name_of_node
 
 FOLDS, JOB_SECONDS, SCORED_SHARE = 5, 0.06, 0.6
-BUDGETS = (12.5, 25, 50, 100, 200, 400)  # seconds of one core. A run of 60 s on two has about 90.
+FIRST, LAST = 12.5, 100.0  # seconds of one core. A run of 60 s on two has about 90.
 AUTO: dict[str, Any] = {
     "recipes": ["all"],
     "num_drafts": 16,
@@ -42,10 +42,9 @@ AUTO: dict[str, Any] = {
 }
 RULES: dict[str, dict[str, Any]] = {
     "optuna": {"portfolio": True},
+    "optuna, with patience": {"portfolio": True, "patience": "auto"},
     "optuna, with no portfolio": {},
     "rank": {"allocator": "rank"},
-    "round_robin": {"allocator": "round_robin"},
-    "rank, with the portfolio": {"allocator": "rank", "portfolio": True},
 }
 
 
@@ -166,10 +165,8 @@ def replay_task(store: Path, summaries: dict[str, Summary], seeds: int, folder: 
     for seed in range(seeds):
         for name, rule in RULES.items():
             replay = Replay(task, stored, seed)
-            replay.run(
-                policy_for(rule, seed, stored, Portfolio(others, task.profile.shape, len(replay.scored))), BUDGETS[-1]
-            )
-            times = np.geomspace(BUDGETS[0], BUDGETS[-1], 41)
+            replay.run(policy_for(rule, seed, stored, Portfolio(others, task.profile.shape, len(replay.scored))), LAST)
+            times = np.geomspace(FIRST, LAST, 41)
             rows += [
                 {"task": task.name, "seed": seed, "rule": name, "at": at, "loss": replay.loss_at(at)} for at in times
             ]

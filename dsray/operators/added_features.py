@@ -1,5 +1,6 @@
 """Applies the recipes' feature changes to code that a user or a language model wrote, by wrapping its `fit`."""
 
+import functools
 from collections.abc import Iterator, Mapping
 
 from pydantic import BaseModel, JsonValue
@@ -33,11 +34,12 @@ class WithAddedFeatures:
             _FILE in catalog.sources and Module(_FILE, "added_features", catalog.sources, catalog.data).declaration()
         )
         self._changes = recipe.improvements if recipe else []
+        self._embeds = functools.lru_cache(256)(lambda node: read_needs(folder.read_code(node)).embedding is not None)
 
     def ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
         if step != "improve" or parent is None or is_recipes_own(parent):
             yield from self._recipes.ideas(step, parent, tree)
-        elif self._changes and not read_needs(self._folder.read_code(parent.id)).embedding:
+        elif self._changes and not self._embeds(parent.id):
             yield from open_changes(self._changes, step, parent, _state_of(parent).settings, tree)
 
     def propose(self, node: Node, tree: Tree) -> Candidate:

@@ -19,6 +19,7 @@ _ARMS = 5  # in a study
 _STORED, _LATEST = 4, 1  # trials of each arm: from the stored results, and from its own nodes
 _UNKNOWN_GAIN = {"improve": 0.004, "tune": 0.0005}  # of an idea with no stored result, on a branch in the blend
 _WORTH_A_TRY = 0.02  # of the largest expected gain, whether or not there is time for that
+_ALWAYS_WORTH_IT = 0.0002
 _NEW_BRANCH = 0.001  # added to a draft's gain, since it opens further ideas and this table may be unlike any stored
 _FAR_BEHIND = 0.03  # of the leader's loss
 _OVERHEAD, _OVERHEAD_SHARE, _UNHURRIED = 0.1, 0.005, 5.0  # seconds that are added to a fold's
@@ -50,15 +51,19 @@ class PortfolioPolicy(TreePolicy):
         if not self._chooses_steps or "all" not in self._options.recipes:
             return wanted
         drafts = self._operator.ideas("draft", None, tree)
-        is_due = not tree.recalled() or any(not self._portfolio.knows(idea.name) for idea in drafts)
+        is_due = not self._has_begun(tree) or any(not self._portfolio.knows(idea.name) for idea in drafts)
         return wanted if is_due else 0
+
+    def _has_begun(self, tree: Tree) -> bool:
+        """Return whether a stored recipe is drafted. Until then there is no blend to add to."""
+        return any(self._portfolio.knows(tree.nodes[branch].request.idea.name) for branch in tree.branches)
 
     def _drop(self, tree: Tree) -> None:
         """Drop no branch: one with little to add is never chosen."""
 
     def _ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
         ideas = self._operator.ideas(step, parent, tree)
-        if step in ("debug", "tune") or not tree.recalled():
+        if step in ("debug", "tune") or not self._has_begun(tree):
             return ideas
         forecast, overhead = self._forecast(tree), self._overhead(tree)
         offers = [self._offer(step, parent, idea, tree, forecast) for idea in ideas]
@@ -101,7 +106,7 @@ class PortfolioPolicy(TreePolicy):
             if self._options.tune_prob and (best := tree.best_of(branch)):
                 open_ideas += [("tune", best, idea) for idea in self._tunings(best, tree)]
         offers = [self._offer(step, start, idea, tree, forecast) for step, start, idea in open_ideas]
-        least = _WORTH_A_TRY * max((offer.gains.expected for offer in offers), default=0)
+        least = min(_WORTH_A_TRY * max((offer.gains.expected for offer in offers), default=0), _ALWAYS_WORTH_IT)
         for offer in (offer for offer in offers if offer.gains.expected >= least):
             if not capacity.is_busy(offer.idea.gpu) and _seconds(offer.idea) <= capacity.longest_fold(offer.idea.gpu):
                 yield offer

@@ -51,7 +51,9 @@ def _search_components(
     operators["model"] = WithTuning(writer, run.folder, options.seed) if setup.catalog else writer
     reviewer = writer if options.research_log else None
     if options.recipes_first and setup.catalog and not options.chain:
-        policy = PairedPolicy(options, _recipes_policy(options, setup, operators["builtin"]), writer)
+        # If the recipes stopped early, a useless model would get every node that is left.
+        patient = options.model_copy(update={"patience": "never"})
+        policy = PairedPolicy(options, _recipes_policy(patient, setup, operators["builtin"]), writer)
         return Components(policy, operators, reviewer)
     return Components(shape(options, "model", operators["model"]), operators, reviewer, needs_model=True)
 

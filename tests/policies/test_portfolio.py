@@ -135,3 +135,12 @@ def test_the_search_stops_once_it_gains_no_more_than_chance(options, limits, row
     assert len(story.tree.nodes) == (nodes or 80)
     story.record(events.RunResumed(limits=story.tree.limits))
     assert policy.decide(story.tree, Capacity()) != "converged"
+
+
+def test_the_first_recipe_follows_a_users_start_and_one_too_slow_blocks_nothing():
+    story, ideas = Story(seconds=60), Ideas(("trees", "line", "mine.py"), {"trees": 3, "mine.py": 99})
+    policy = PortfolioPolicy(Options(recipes=["all"], num_drafts=9), ideas, portfolio(0))
+    story.finish(story.request(Request(step="draft", idea=Idea(kind="start", name="start 1, own.py"))), 1.0)
+    for expected in ("trees", "line", "deeper"):
+        request = policy.decide(story.tree, Capacity(fold_seconds=5))
+        assert story.finish(story.request(request), 1.0).request.idea.name == expected
