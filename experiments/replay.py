@@ -1,6 +1,6 @@
 """Replays searches on stored results: `python replay.py TASKS STORE [SEEDS]`.
 
-The real policies, recipes' ideas and blender decide, but nothing trains. A node gets its configuration's stored
+The real policies, recipes' ideas and blend weights decide, but nothing trains. A node gets its configuration's stored
 predictions and seconds, so a change on top of another counts as that change alone, and only stored values are tuned.
 For each seed, a random 60% of the stored rows score the search, and the rest are private. A task's portfolio is learned
 from the other tasks.
@@ -27,7 +27,7 @@ from dsray.core.tree import Tree
 from dsray.operators.recipes import RecipeOperator
 from dsray.policies.portfolio import PortfolioPolicy
 from dsray.policies.tree import TreePolicy
-from dsray.scoring.blending import Mixer
+from dsray.scoring.blending import Mixer, beyond_chance
 from dsray.scoring.scores import score
 from dsray.tuning.portfolio import Portfolio, name_of, name_of_node
 
@@ -123,8 +123,7 @@ class Replay:
 
     def _would_gain(self, node: int) -> bool:
         rows = self.scored[::2]
-        mixer = Mixer(self._judge, rows, [self._blend(rows), self._predicted[node][rows]])
-        return mixer.loss(np.array([0.85, 0.15])) < mixer.loss(np.array([1.0, 0.0]))
+        return Mixer(self._judge, rows, [self._blend(rows), self._predicted[node][rows]]).second_helps()
 
     def _blend(self, rows: np.ndarray) -> np.ndarray:
         members = [self._predicted[member][rows] for member in self._weights]
@@ -146,8 +145,7 @@ class Replay:
         mixer = Mixer(self._judge, self.scored, [self._predicted[member][self.scored] for member in members])
         self._loss = mixer.loss(weights := mixer.weights())
         self._weights = {member: weight for member, weight in zip(members, weights, strict=True) if weight}
-        gain = 1 - self._loss / before if before < np.inf else 0.0
-        gain *= gain > 0.5 / min(len(self.scored), 2500)
+        gain = beyond_chance(1 - self._loss / before, len(self.scored)) if before < np.inf else 0.0
         self._record(events.NodeBlended(node=node, gain=gain, members=tuple(self._weights)))
         self.curve.append((self._now, score(self._judge, self._private, self._blend(self._private)).loss))
 

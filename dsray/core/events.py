@@ -19,7 +19,7 @@ StopReason = Literal[
     "interrupted",
     "disk_full",
     "error",
-]  # fmt: skip
+]
 
 
 class Limits(Record):

@@ -33,6 +33,10 @@ class Capacity:
     def longest_fold(self, gpu: bool) -> float:
         return self.gpu_fold_seconds if gpu else self.fold_seconds
 
+    def fits(self, work: Node | Idea) -> bool:
+        """Return whether work like this could start now, and finish in time."""
+        return not self.is_busy(work.gpu) and (work.fold_seconds or 0) <= self.longest_fold(work.gpu)
+
 
 @dataclass(frozen=True)
 class Candidate:

@@ -100,8 +100,9 @@ def score_of(node: Node) -> float | None:
 
 def reported_score(tree: Tree, winner: Node) -> float | None:
     """Return the run's score: the winner's, with any correction for having been chosen among many."""
-    is_corrected = tree.stop and tree.stop.winner == winner.id and tree.stop.score is not None
-    return tree.stop.score if tree.stop and is_corrected else score_of(winner)
+    if tree.stop and tree.stop.winner == winner.id and tree.stop.score is not None:
+        return tree.stop.score
+    return score_of(winner)
 
 
 def size_and_time(tree: Tree, node: Node) -> tuple[int | None, float | None]:

@@ -14,6 +14,12 @@ def ratios(data: Profile) -> Change:
     return Change("ratios and products", plan, {"RATIOS": True}, slowdown=1.5, when=data.numbers > 1)
 
 
+def group_means(data: Profile) -> Change:
+    plan = "Compare the most informative numbers with their means in the most informative categories."
+    has_groups = data.numbers > 0 and data.categories + data.times > 0
+    return Change("means by group", plan, {"AGGREGATES": True}, slowdown=1.4, when=has_groups)
+
+
 def whole_numbers(data: Profile, slowdown: float = 1, **more: bool) -> Change:
     plan = "Also treat repeated whole numbers and days as categories."
     has_some = data.id_like + data.times > 0
@@ -34,6 +40,11 @@ def another_seed() -> Change:
 def feature_count(data: Profile, most: int) -> int:
     """Return how many generated features the table's size allows, up to `most`."""
     return max(most // 10, min(most, most * 20_000 // (data.rows * data.outputs)))
+
+
+def formulas(data: Profile, most: int, slowdown: float, **params: float) -> Change:
+    plan, count = "Add sums, differences, products and ratios of the numbers.", feature_count(data, most)
+    return Change("generated features", plan, {"FORMULAS": count}, {**params}, slowdown=slowdown, when=data.numbers > 1)
 
 
 def crosses(data: Profile, **more: bool) -> Change:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from dsray.ml import Array, Context
 from dsray.ml.columns import Table
-from dsray.ml.targets import rank_by_signal
+from dsray.ml.targets import rank_by_signal, rank_numbers_by_signal
 
 SAMPLE = 10_000  # rows, to judge the columns by
 OPERATIONS = ("+", "-", "scaled +", "scaled -", "*", "/")
@@ -21,10 +21,10 @@ class Formulas:
         random, numbers = np.random.default_rng(context.seed), pd.DataFrame(table.numbers[-SAMPLE:])
         self.scales = numbers.std().fillna(0).to_numpy() + 1e-12
         varied = np.flatnonzero(numbers.nunique() > 2)
-        bins = [(numbers[k].rank(pct=True).fillna(0) * 16).to_numpy(int) for k in varied]
+        ranked = rank_numbers_by_signal([numbers[k] for k in varied], y[-SAMPLE:])
         formulas = (
             (tuple(varied[columns]), tuple(random.choice(OPERATIONS, len(columns) - 1)))
-            for columns in draw_columns(bins, y[-SAMPLE:], self.count * 2, random)
+            for columns in draw_columns(ranked, self.count * 2, random)
         )
         self.formulas = list(dict.fromkeys(formulas))[: self.count]
         return self.transform(X, table)
@@ -61,7 +61,7 @@ class Crosses:
             for _, column in numbers.items()
         ]
         keys, random = self.keys(table), np.random.default_rng(context.seed)
-        drawn = draw_columns([key[-SAMPLE:] for key in keys], y[-SAMPLE:], self.count * 3, random)
+        drawn = draw_columns(rank_by_signal([key[-SAMPLE:] for key in keys], y[-SAMPLE:]), self.count * 3, random)
         crosses = list(dict.fromkeys(tuple(sorted(columns)) for columns in drawn))[: self.count]
         self.levels = {cross: pd.Index(pd.unique(self.crossed(keys, cross))) for cross in crosses}
         return self.transform(X, table)
@@ -79,10 +79,9 @@ class Crosses:
         return np.sum([keys[k] << 21 * place for place, k in enumerate(cross)], axis=0)
 
 
-def draw_columns(codes: list[Array], y: Array, count: int, random: np.random.Generator) -> list[list[int]]:
-    """Draw `count` lists of two or three of these columns."""
-    if len(codes) < 2:
+def draw_columns(ranked: list[int], count: int, random: np.random.Generator) -> list[list[int]]:
+    """Draw `count` lists of two or three of these columns, the earlier ones more often."""
+    if len(ranked) < 2:
         return []
-    ranked = np.array(rank_by_signal(codes, y))
-    drawn = np.argsort(random.exponential(size=(count, len(codes))) * (np.arange(len(codes)) + 4), axis=1)
-    return [ranked[places[: random.integers(2, 4)]].tolist() for places in drawn]
+    drawn = np.argsort(random.exponential(size=(count, len(ranked))) * (np.arange(len(ranked)) + 4), axis=1)
+    return [[ranked[place] for place in places[: random.integers(2, 4)]] for places in drawn]

@@ -8,7 +8,7 @@ import pandas as pd
 from dsray.ml import Array, Context
 from dsray.ml.columns import Columns, ColumnsWithIds, Step, Table
 from dsray.ml.generated import Crosses, Formulas
-from dsray.ml.targets import rank_by_signal
+from dsray.ml.targets import rank_by_signal, rank_numbers_by_signal
 
 IDS = False  # also read repeated whole numbers and days as categories
 PAIRS = 0  # how many categories to combine in pairs
@@ -97,5 +97,4 @@ class GroupMeans:
 def informative_numbers(X: pd.DataFrame, y: Array) -> list[str]:
     """Return the names of the continuous columns, the most informative first."""
     names = [name for name in X.select_dtypes("number") if X[name].nunique() > 10]
-    bins = [(X[name].rank(pct=True).fillna(0) * 16).to_numpy(int) for name in names]
-    return [names[k] for k in rank_by_signal(bins, y)]
+    return [names[k] for k in rank_numbers_by_signal([X[name] for name in names], y)]

@@ -36,7 +36,7 @@ PREDICT_ROWS = max(1_000_000 // COLUMNS, 100) if (ROWS + TEST_ROWS) * COLUMNS > 
 def fit_table(train: Train, X: pd.DataFrame, y: Array, context: Context) -> Predict:
     """Call `train` on the prepared rows and target, and return a function that predicts on the target's scale."""
     if SEED and dataclasses.is_dataclass(context):  # and not yet a view for one target
-        context = dataclasses.replace(context, seed=(context.seed + 1000 * SEED) % 2**31)
+        context = reseeded(context)
     if TARGETS > 1 and y.ndim > 1:
         return fit_each_target(train, X, y, context)
     if MOST_ROWS:
@@ -89,6 +89,10 @@ def fit_each_target(train: Train, X: pd.DataFrame, y: Array, context: Context) -
     if CLASSIFIES:
         return lambda rows: np.column_stack([model(rows)[:, 1] for model in models])
     return lambda rows: np.column_stack([model(rows) for model in models])
+
+
+def reseeded(context: Context) -> Context:
+    return dataclasses.replace(context, seed=(context.seed + 1000 * SEED) % 2**31)
 
 
 def skip_rows(X: pd.DataFrame, y: Array, context: Context, count: int) -> tuple[pd.DataFrame, Array, Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from dsray.ml import Array
@@ -73,6 +74,11 @@ def target_columns(y: Array) -> list[Array]:
     if PROBLEM == "multiclass":
         return [(y == label).astype(float) for label in np.argsort(-np.bincount(y))[:10]]  # the commonest classes
     return [y.astype(float)]
+
+
+def rank_numbers_by_signal(columns: list[pd.Series], y: Array) -> list[int]:
+    """Order columns of numbers by their signal, once each is cut into bins of equal size."""
+    return rank_by_signal([(column.rank(pct=True).fillna(0) * 16).to_numpy(int) for column in columns], y)
 
 
 def rank_by_signal(codes: list[Array], y: Array) -> list[int]:

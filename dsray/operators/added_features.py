@@ -13,6 +13,7 @@ from dsray.core.node import Idea, Node, Proposal, Step
 from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
 from dsray.operators.recipes import is_recipes_own, open_changes, settings_after
+from dsray.recipes import Change
 from dsray.recipes.bundler import Bundle
 from dsray.recipes.catalog import Catalog
 from dsray.recipes.files import Module
@@ -29,12 +30,14 @@ class _State(BaseModel):
 class WithAddedFeatures:
     def __init__(self, recipes: Operator, catalog: Catalog, folder: RunFolder) -> None:
         self._recipes, self._catalog, self._folder = recipes, catalog, folder
-        # A run folder of format 1 lacks the file.
-        recipe = (
-            _FILE in catalog.sources and Module(_FILE, "added_features", catalog.sources, catalog.data).declaration()
-        )
-        self._changes = recipe.improvements if recipe else []
         self._embeds = functools.lru_cache(256)(lambda node: read_needs(folder.read_code(node)).embedding is not None)
+
+    @functools.cached_property
+    def _changes(self) -> list[Change]:
+        if _FILE not in self._catalog.sources:  # a run folder of format 1
+            return []
+        recipe = Module(_FILE, "added_features", self._catalog.sources, self._catalog.data).declaration()
+        return recipe.improvements if recipe else []
 
     def ideas(self, step: Step, parent: Node | None, tree: Tree) -> Iterator[Idea]:
         if step != "improve" or parent is None or is_recipes_own(parent):

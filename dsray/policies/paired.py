@@ -38,8 +38,7 @@ class _AfterRecipes(TreePolicy):
         return 0
 
     def _draft(self, tree: Tree, capacity: Capacity, reason: str) -> Request | None:
-        drafts = sum(tree.nodes[branch].request.author == "model" for branch in tree.branches)
-        is_allowed = self._options.model_drafts is None or drafts < self._options.model_drafts
+        is_allowed = self._options.model_drafts is None or self._drafts_made(tree) < self._options.model_drafts
         return super()._draft(tree, Capacity(), reason) if is_allowed else None
 
     def _grow(self, tree: Tree, capacity: Capacity, dice: random.Random) -> Request | None:

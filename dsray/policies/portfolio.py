@@ -95,10 +95,10 @@ class PortfolioPolicy(TreePolicy):
                 return request
         return None
 
-    def _offers(self, tree: Tree, capacity: Capacity) -> Iterator[Offer]:
-        """Yield the steps that are worth taking now, and that could finish in time."""
+    def _offers(self, tree: Tree, capacity: Capacity) -> list[Offer]:
+        """Return the steps that are worth taking now, and that could finish in time."""
         forecast, open_ideas = self._forecast(tree), list[tuple[Step, Node | None, Idea]]()
-        if sum(tree.nodes[branch].request.author == "builtin" for branch in tree.branches) < self._options.num_drafts:
+        if self._drafts_made(tree) < self._options.num_drafts:
             open_ideas += [("draft", None, idea) for idea in self._operator.ideas("draft", None, tree)]
         for branch in (branch for branch in tree.branches if branch not in tree.dropped):
             for parent in parents_for(branch, tree):
@@ -107,9 +107,7 @@ class PortfolioPolicy(TreePolicy):
                 open_ideas += [("tune", best, idea) for idea in self._tunings(best, tree)]
         offers = [self._offer(step, start, idea, tree, forecast) for step, start, idea in open_ideas]
         least = min(_WORTH_A_TRY * max((offer.gains.expected for offer in offers), default=0), _ALWAYS_WORTH_IT)
-        for offer in (offer for offer in offers if offer.gains.expected >= least):
-            if not capacity.is_busy(offer.idea.gpu) and _seconds(offer.idea) <= capacity.longest_fold(offer.idea.gpu):
-                yield offer
+        return [offer for offer in offers if offer.gains.expected >= least and capacity.fits(offer.idea)]
 
     def _tunings(self, parent: Node, tree: Tree) -> Iterator[Idea]:
         """Yield the stored values that the branch has not run, and an idea with no name for Optuna's own."""

@@ -32,7 +32,7 @@ class TreePolicy:
         dice = random.Random(f"{self._options.seed}:{len(tree.nodes)}")
         if dropped := self._drop(tree):
             return dropped
-        drafts = sum(tree.nodes[branch].request.author == self._author for branch in tree.branches)
+        drafts = self._drafts_made(tree)
         if drafts < (wanted := self._drafts_wanted(tree)) and (
             draft := self._draft(tree, capacity, f"draft {drafts + 1} of {wanted}")
         ):
@@ -58,9 +58,13 @@ class TreePolicy:
             return False
         if patience == "auto":
             patience = max(_LEAST_PATIENCE, round(_PATIENCE * math.sqrt(rows)))
-        latest = [node for node in tree.nodes[tree.resumed_at :][-patience - len(tree.pending) :] if node.works]
+        first = max(tree.resumed_at, len(tree.nodes) - patience - len(tree.pending))
+        latest = [node for node in tree.nodes[first:] if node.works]
         gains = (node.gain if tree.blend_members else float(node is tree.leader) for node in latest)
         return tree.finished - tree.resumed_at >= patience and sum(gains) < _CHANCE_GAIN * math.sqrt(patience) / rows
+
+    def _drafts_made(self, tree: Tree) -> int:
+        return sum(tree.nodes[branch].request.author == self._author for branch in tree.branches)
 
     def _drafts_wanted(self, tree: Tree) -> int:
         """Return how many drafts to make. A small budget keeps half of its nodes for improvements."""
@@ -113,7 +117,7 @@ class TreePolicy:
         if self._author == "model":  # it may write quicker code, and the workers will be free by then
             capacity = Capacity()
         bests = {branch: tree.best_of(branch) for branch in tree.branches if branch not in tree.dropped}
-        branches = [branch for branch, best in bests.items() if best and _fits(best, capacity)]
+        branches = [branch for branch, best in bests.items() if best and capacity.fits(best)]
         steps: list[Step] = ["improve", "tune"] if self._options.tune_prob else ["improve"]
         if dice.random() < self._options.tune_prob:
             steps.reverse()
@@ -179,10 +183,6 @@ def parents_for(branch: int, tree: Tree) -> list[Node]:
     ranked = sorted((node for node in tree.branch(branch) if node.works), key=tree.relative_loss)
     own = [node for node in ranked if not node.by_model][:1]
     return ranked[:1] + own if ranked and ranked[0].by_model else own
-
-
-def _fits(node: Node, capacity: Capacity) -> bool:
-    return not capacity.is_busy(node.gpu) and (node.fold_seconds or 0) <= capacity.longest_fold(node.gpu)
 
 
 def idle_streak(nodes: list[Node], tree: Tree) -> int:

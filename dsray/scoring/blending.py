@@ -14,6 +14,9 @@ _MOST_VALUES = 100_000  # of each member, to fit the weights on
 # A few backtests say little of the next period, so for a forecast nearly equal weights do better than fitted ones.
 _FITTED_SHARE, _TOLERANCE = 0.25, 0.1
 _STEP, _GAIN, _MOST_ROWS = 0.25, 0.002, 5000  # of a search under the user's own metric
+_TRIAL_WEIGHT = 0.15
+_NOISE = 0.5  # over the rows. Even a useless node lowers the loss of a blend that is fitted to the same ones.
+_CLEAR_ROWS = 2500  # past these, a gain is clear but too small to count
 _SHRINKAGE = 5.0  # of the weights towards equal ones
 _PULL_TO_ONE = 10  # on the weights' sum, in units of one row's log loss
 
@@ -64,6 +67,10 @@ class Mixer:
     def loss(self, weights: np.ndarray) -> float:
         return self._loss_and_slope(weights, self._errors, self._row_weights)[0]
 
+    def second_helps(self) -> bool:
+        """Return whether a little of the second of two members lowers the first one's loss."""
+        return self.loss(np.array([1 - _TRIAL_WEIGHT, _TRIAL_WEIGHT])) < self.loss(np.array([1.0, 0.0]))
+
     def weights(self, without: np.ndarray | None = None) -> np.ndarray:
         """Return the best weights that are not negative, fitted without these rows."""
         weights = self._fitted(without)
@@ -104,11 +111,11 @@ class Mixer:
         start[np.argmin(alone)] = 1
         if scale <= 0 or len(alone) == 1:
             return start
+        penalty = 0.0 if self._branches else self._penalty(errors[np.argmin(alone)], rows)
         # A member that is wildly off would wreck the solver's step sizes, and could get no weight anyway.
         usable = np.asarray(alone) < 1000 * scale
         errors = np.ascontiguousarray(errors[usable])
         sums_to_one = {"type": "eq", "fun": lambda weights: weights.sum() - 1, "jac": np.ones_like}
-        penalty = 0.0 if self._branches else self._penalty(self._errors[np.argmin(alone)][..., kept], rows)
 
         def penalised(weights: np.ndarray) -> tuple[float, np.ndarray]:
             loss, slope = self._loss_and_slope(weights, errors, rows)
@@ -152,3 +159,8 @@ class Mixer:
         excess = 0.0 if self._surrogate.weights_sum_to_one else weights.sum() - 1
         slope = np.tensordot(errors, slopes * rows, axes=slopes.ndim) + 2 * _PULL_TO_ONE * excess
         return float((losses * rows).sum() + _PULL_TO_ONE * excess**2) / errors.shape[-1], slope / errors.shape[-1]
+
+
+def beyond_chance(gain: float, rows: int) -> float:
+    """Return the share by which a blend's loss fell, or 0 if chance would give as much on these rows."""
+    return gain if gain > _NOISE / min(rows, _CLEAR_ROWS) else 0.0

@@ -17,6 +17,7 @@ from dsray.core.code.space import Param
 from dsray.core.node import Idea, Node
 from dsray.core.tree import Tree
 from dsray.core.utils.files import bundled
+from dsray.tuning.studies import WORST
 
 _SHAPE_WIDTH, _RESULTS_WIDTH = 2.0, 1.5  # of the kernels that weigh the stored tasks
 _SMALL_GAP = 0.02  # between two losses. Larger ones count by their logarithm.
@@ -108,7 +109,7 @@ class Portfolio:
 
     def _by_results(self, losses: Mapping[str, float]) -> np.ndarray:
         """Return how alike the gaps between these losses are on each stored task, as a log weight."""
-        own = {self._places[name]: loss for name, loss in losses.items() if name in self._places and 0 < loss < 1e6}
+        own = {self._places[name]: loss for name, loss in losses.items() if name in self._places and 0 < loss < WORST}
         stored = self._results.losses[:, list(own)]
         if len(own) < 2:
             return np.zeros(len(stored))

@@ -1,35 +1,30 @@
 """Adds derived columns to the table, around a `fit` that a user or a language model wrote."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 
 from dsray.ml import Array, Context, Predict, Train
-from dsray.ml.changes import another_seed, code_pairs, crosses, feature_count, log_target, ratios
+from dsray.ml.changes import another_seed, code_pairs, crosses, formulas, group_means, log_target, ratios
 from dsray.ml.columns import Table
 from dsray.ml.encoders import TargetEncoder
 from dsray.ml.interactions import make_columns
 from dsray.ml.splits import inner_folds
+from dsray.ml.tables import SEED, reseeded
 from dsray.ml.task import METRIC
 from dsray.recipes import Change, Profile, Recipe
 
 MEANS = False  # also encode the table's own categories
 LOG_TARGET = False
-SEED = 0  # added to the fold's
 
 
 def added_features(data: Profile) -> Recipe:
     """Declare the changes. It is no draft, so it is not marked as a recipe."""
-    formulas = "Add sums, differences, products and ratios of the numbers."
     means = "Add each category's count and out-of-fold mean target."
-    grouped = "Compare the most informative numbers with their means in the most informative categories."
-    count, has_groups = feature_count(data, 40), data.numbers > 0 and data.categories + data.times > 0
     changes = [
         ratios(data),
         Change("target means", means, {"MEANS": True}, slowdown=1.2, when=data.categories > 0),
-        Change("means by group", grouped, {"AGGREGATES": True}, slowdown=1.4, when=has_groups),
-        Change("generated features", formulas, {"FORMULAS": count}, slowdown=2, when=data.numbers > 1),
+        group_means(data),
+        formulas(data, 40, slowdown=2),
         code_pairs(data, 5, slowdown=1.5),
         crosses(data),
         log_target(data),
@@ -41,7 +36,7 @@ def added_features(data: Profile) -> Recipe:
 
 def fit_with_features(train: Train, X: pd.DataFrame, y: Array, context: Context) -> Predict:
     if SEED:
-        context = dataclasses.replace(context, seed=(context.seed + 1000 * SEED) % 2**31)
+        context = reseeded(context)
     columns, encoder = make_columns(), TargetEncoder()
     target = np.log1p(y) if LOG_TARGET or METRIC == "rmsle" else y
     table, plain = columns.fit_transform(X, target, context), columns.read(X.head(1))

@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 
 from dsray.ml import Array, Context, Predict
-from dsray.ml.changes import code_pairs, feature_count, log_target, table_remedies, whole_numbers, wider_features
+from dsray.ml.changes import code_pairs, formulas, log_target, table_remedies, whole_numbers, wider_features
 from dsray.ml.encoders import TargetEncoder
 from dsray.ml.interactions import make_columns
 from dsray.ml.splits import inner_folds
@@ -28,7 +28,6 @@ SPACE = {
 def forest(data: Profile) -> Recipe:
     best_splits = "Search for the best thresholds on bootstrap samples, in place of random ones."
     fewer = "Grow fewer trees with larger leaves, to need less memory and time."
-    formulas, count = "Add sums, differences, products and ratios of the numbers.", feature_count(data, 60)
     few_trees = 40 if data.rows < 8000 else 20
     return Recipe(
         "forest",
@@ -40,14 +39,7 @@ def forest(data: Profile) -> Recipe:
         improvements=[
             *wider_features(data),
             Change("random forest", best_splits, {"BEST_SPLITS": True}, slowdown=2),
-            Change(
-                "generated features",
-                formulas,
-                {"FORMULAS": count},
-                {"colsample": 0.2},
-                slowdown=2.5,
-                when=data.numbers > 1,
-            ),
+            formulas(data, 60, slowdown=2.5, colsample=0.2),
             whole_numbers(data),
             code_pairs(data, 4),
             log_target(data),

@@ -14,6 +14,7 @@ from dsray.ml.changes import (
     code_pairs,
     crosses,
     feature_count,
+    group_means,
     log_target,
     ratios,
     table_remedies,
@@ -111,20 +112,18 @@ def improvements(data: Profile) -> list[Change]:
     is_small = data.rows < 30000
     absolute = "Train on absolute error, which is what the metric measures."
     encoded = "Split on categories' counts and out-of-fold mean targets, because native splits overfit rare ones."
-    grouped = "Compare the most informative numbers with their means in the most informative categories."
     shallow = "Use few leaves, in case the signal is nearly additive."
     randomised = "Split at random thresholds, which smooths the model."
     large = "Use many leaves, to catch deeper interactions."
     huber = "Train on Huber loss, so that outliers pull less."
     slower = "Take more and smaller steps."
     slow_rate = 0.02 if data.rows * data.outputs < 30000 else 0.05
-    has_groups = data.numbers > 0 and data.categories + data.times > 0
     return [
         Change("absolute loss", absolute, {"LOSS": "l1"}, slowdown=1.5, when=data.absolute),
         *wider_features(data),
         Change("categories as numbers", encoded, {"MEANS": True, "NATIVE_CATEGORIES": False}, when=data.categories > 0),
         whole_numbers(data, slowdown=1.6, MEANS=True),
-        Change("means by group", grouped, {"AGGREGATES": True}, slowdown=1.4, when=has_groups),
+        group_means(data),
         ratios(data),
         Change("shallow trees", shallow, params={"num_leaves": 5}, when=is_small),
         Change("random thresholds", randomised, {"EXTRA_TREES": True}, slowdown=1.3),

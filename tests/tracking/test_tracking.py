@@ -147,8 +147,9 @@ def test_the_dashboard_shows_a_nodes_score_and_takes_a_sync(browser, tmp_path, c
         first, second = ("".join(page.locator(f"[row-index='{row}']").all_inner_texts()) for row in (0, 1))
         assert "002 improve: target encoding" in first and "true" in first and "lucky" in second and "3.5" in second
         page.goto(run_link)
-        page.get_by_text("The nodes, best first").first.click()
-        page.context.pages[-1].wait_for_selector("[row-index='0'] [col-id*='score.rmse']:has-text('3.125')")
+        with page.expect_popup() as tab:
+            page.get_by_text("The nodes, best first").first.click()
+        tab.value.wait_for_selector("[row-index='0'] [col-id*='score.rmse']:has-text('3.125')", timeout=90_000)
 
         client = MlflowClient(address)
         assert client.get_run(parent := re.search(r"runs/(\w+)", run_link)[1]).info.status == "KILLED"

@@ -14,21 +14,16 @@ from dsray.engine.run import Run
 from dsray.engine.tables.model_limits import ModelLimits
 from dsray.engine.tables.solution import blend_source
 from dsray.journal.folder import Predictions
-from dsray.scoring.blending import Mixer
+from dsray.scoring.blending import Mixer, beyond_chance
 from dsray.scoring.scores import CROSS_FIT_PARTS, score
 from dsray.tasks.own_metric import MetricFailed
 from dsray.tasks.task import Task
 
 _RUNNERS_UP = 5  # the best nodes outside the running blend get one more chance at the end
 _BRANCHES = 10
-_CLEAR_ROWS = 2500  # past these, a gain is clear but too small to count
-_TRIAL_WEIGHT = 0.15
 _GOOD_FORECASTER = 1.12  # its loss over the leader's
-_MOST_MEMBERS, _MOST_VALUES = (
-    40,
-    200_000,
-)  # to choose among within the cross-fit. With more rows, chance matters little.
-_NOISE = 0.5  # over the rows. Even a useless node lowers the loss of a blend that is fitted to the same ones.
+# To choose among within the cross-fit. With more rows, chance matters little.
+_MOST_MEMBERS, _MOST_VALUES = 40, 200_000
 
 
 class Blender:
@@ -54,8 +49,8 @@ class Blender:
         self._choose([*self.contenders, node])
         if self.blends:
             gain = 1 - self._loss / before if node.id in self.weights and self._loss < before else 0.0
-            is_clear = gain > _NOISE / min(len(self._task.scored_rows), _CLEAR_ROWS)
-            self._run.record(NodeBlended(node=node.id, gain=gain * is_clear, members=tuple(self.weights)))
+            gain = beyond_chance(gain, len(self._task.scored_rows))
+            self._run.record(NodeBlended(node=node.id, gain=gain, members=tuple(self.weights)))
 
     def would_gain(self, node: Node) -> bool:
         """Return whether a little of this node makes the blend better on the folds that it has run."""
@@ -69,7 +64,7 @@ class Blender:
                 return True
         members = [np.concatenate([self._by_fold[fold] for fold in done]), run.folder.held_predictions(node)]
         mixer = Mixer(self._task, np.concatenate([self._task.folds[fold].held for fold in done]), members)
-        return mixer.loss(np.array([1 - _TRIAL_WEIGHT, _TRIAL_WEIGHT])) < mixer.loss(np.array([1.0, 0.0]))
+        return mixer.second_helps()
 
     @property
     def is_due(self) -> bool:
