@@ -1,15 +1,8 @@
-# Optuna against simpler rules. With all recipes and five folds, the drafts would use up so short a run,
-# and the allocator would have next to nothing to decide.
-only: [ames-prices, hpc-jobs, telco-churn, train-ridership]
+# Optuna against choice by rank with no portfolio, on real runs. replay.py compares them on many more tasks.
+only: [ames-prices, hotel-rates, hpc-jobs, telco-churn]
 time: 30s
-seeds: [0, 1, 2]
+seeds: [0]
 strategies:
-  optuna: &quick {strategy: auto, recipes: [lightgbm, linear, stacked, kernel], folds: 3}
-  greedy: {<<: *quick, allocator: greedy, late_focus: false}
-  round-robin: {<<: *quick, allocator: round_robin, late_focus: false}
-  rank: {<<: *quick, allocator: rank, late_focus: false}
-  # Other ways to use Optuna
-  no-focus: {<<: *quick, late_focus: false}
-  no-cost: {<<: *quick, late_focus: false, cost_aware: false}
-  no-pruner: {<<: *quick, late_focus: false, branch_patience: 1000}
-baseline: [optuna]
+  optuna: {strategy: auto}
+  rank: {strategy: auto, allocator: rank, portfolio: false}
+baseline: [rank]

@@ -10,4 +10,7 @@ peers:
   autogluon-best:
     command: [$AUTOGLUON_PYTHON, "{here}/autogluon_peer.py", best, "{public}", "{target}", "{metric}", "{seconds}", "{submission}"]
     seeds: [0]
-baseline: [autogluon-medium, autogluon-best]
+  autogluon-v150:
+    command: [$AUTOGLUON_PYTHON, "{here}/autogluon_peer.py", v150, "{public}", "{target}", "{metric}", "{seconds}", "{submission}"]
+    seeds: [0]
+baseline: [autogluon-medium, autogluon-best, autogluon-v150]

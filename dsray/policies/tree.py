@@ -12,7 +12,7 @@ from dsray.core.tree import Tree
 from dsray.tuning.allocators import Allocator, GreedyAllocator, make_allocator
 
 _LATE = 0.8  # the share of the budget after which `late_focus` backs only the best
-_PATIENCE, _LEAST_PATIENCE = 0.6, 15  # nodes, for the square root of the scored rows
+_PATIENCE, _LEAST_PATIENCE = 0.6, 30  # nodes, for the square root of the scored rows
 _CHANCE_GAIN = 1.0  # of the loss, times the rows
 
 
