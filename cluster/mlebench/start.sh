@@ -18,15 +18,21 @@ place() {
 
 # The sample stands in until the first node has finished.
 place_sample() {
-  local sample
+  local sample unpacked
   shopt -s nullglob nocaseglob
-  for sample in "$data"/*sample*submission*.csv; do
+  for sample in "$data"/*sample*submission*.csv "$data"/{random,example,sample}*predictions.csv; do
     place "$SUBMISSION_DIR/submission.csv" <"$sample"
     return
   done
   for sample in "$data"/*sample*submission*.zip; do
     unzip -p "$sample" '*.csv' -x '__MACOSX/*' 2>/dev/null >"$SUBMISSION_DIR/sample.partial" &&
       mv "$SUBMISSION_DIR/sample.partial" "$SUBMISSION_DIR/submission.csv"
+    return
+  done
+  for sample in "$data"/*sample*submission*.7z; do
+    unpacked=$(mktemp -d)
+    py7zr x "$sample" "$unpacked" >/dev/null &&
+      place "$SUBMISSION_DIR/submission.csv" <"$(find "$unpacked" -name '*.csv' -print -quit)"
     return
   done
 }
@@ -65,4 +71,6 @@ done
 status=0
 wait "$driver" || status=$?
 publish
+# The harness copies the logs out. A rename is quicker than deleting, and little time may be left.
+[[ ! -d $run/task/media ]] || mv "$run/task/media" "$(mktemp -d)"
 exit "$status"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dsray.core.errors import NO_TEST_FILE, DsrayError, did_you_mean
+from dsray.core.errors import NO_TEST_FILE, DsrayError, NoTable, did_you_mean
 from dsray.core.options import FILE_OPTIONS, Options, parse_options
 from dsray.results.result import Result
 from dsray.runs.presets import DEFAULT_STRATEGY, read_strategy, resolve_options
@@ -67,7 +67,6 @@ def load_data(
     The target and the metric are inferred when a run starts, unless they are given here or to the agent.
     """
     from dsray.api.arrays import as_table, with_targets
-    from dsray.data.locate import NoTable
     from dsray.data.sources import read_rows, read_tables
     from dsray.metrics.catalog import find_metric
     from dsray.tasks.own_metric import is_own

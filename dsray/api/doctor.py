@@ -48,6 +48,7 @@ _USES = {
     "vision": "pretrained networks for images",
     "text": "pretrained networks for texts",
     "audio": "sounds",
+    "dicom": "medical images in DICOM files",
     "rag": "retrieving from a case folder",
     "cluster": "ray:// addresses and Ray jobs",
 }

@@ -92,4 +92,4 @@ def _train_and_predict(file: Path, fit: Callable[..., Any], run: RunFolder, rows
     if table:
         write_table(lay_out(table, task.spec, predicted, rule, probabilities=False), out)
     else:
-        write_table(task.layout.fill(predicted, rule), out, is_submission=True)
+        write_table(task.submission(predicted, rule), out, is_submission=True)

@@ -11,6 +11,10 @@ class DsrayError(Exception):
     """A problem that the user can fix. The message names the cause and the fix."""
 
 
+class NoTable(DsrayError):
+    """The source holds no training table, so it can only be solved by free scripts."""
+
+
 class DiskFull(DsrayError):
     """The run stops cleanly, and can be resumed once there is room."""
 

@@ -49,6 +49,8 @@ class TaskSummary(Record):
     fingerprint: str
     findings: tuple[Finding, ...]
     warnings: tuple[str, ...]
+    written_by_model: bool = False  # its reader and its metric
+    calls: tuple[Call, ...] = ()  # that were made to write them
 
 
 class RunStarted(Record):

@@ -59,6 +59,8 @@ class Tree:
             case events.RunStarted():
                 self.start, self.limits, self.started = event, event.limits, entry.time
                 self.options = dict(event.options)
+                for call in event.task.calls:
+                    self._count(call, 1)
             case events.RunResumed():
                 self.limits, self.stop, self.model_stop = event.limits, None, None
                 self.pending, self.parked = self.pending | self.parked, set()
@@ -135,10 +137,13 @@ class Tree:
         calls = self.nodes[node_id].calls
         for sign, counted in ((-1, calls.get(call.number)), (1, call)):
             if counted:
-                self.cost += sign * (counted.cost or 0.0)
-                self.charged = round(self.charged + sign * counted.charged, 12)
-                self._unpriced += sign * (counted.cost is None)
+                self._count(counted, sign)
         self._update(node_id, calls=calls | {call.number: call})
+
+    def _count(self, call: Call, sign: int) -> None:
+        self.cost += sign * (call.cost or 0.0)
+        self.charged = round(self.charged + sign * call.charged, 12)
+        self._unpriced += sign * (call.cost is None)
 
     def _score_fold(self, event: events.FoldScored) -> None:
         node = self.nodes[event.node]
@@ -190,7 +195,7 @@ class Tree:
 
     @property
     def calls(self) -> Iterator[Call]:
-        return (call for node in self.nodes for call in node.calls.values())
+        return itertools.chain(self.start.task.calls, *(node.calls.values() for node in self.nodes))
 
     @property
     def cost_complete(self) -> bool:

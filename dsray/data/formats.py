@@ -5,12 +5,11 @@ import codecs
 import csv
 import gzip
 import io
-import json
 import lzma
 import re
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from statistics import median_low
@@ -23,14 +22,16 @@ import webencodings
 
 from dsray.core.errors import DsrayError
 from dsray.core.options import TaskOptions
+from dsray.data.archives import member_names, read_members
 from dsray.data.columnar import read_feather, read_parquet
+from dsray.data.json_tables import read_json
 from dsray.data.limits import CELL_BYTES, check_cells, check_unpacked, check_width, most_in_memory, most_unpacked
 from dsray.data.tables import ROWS_TO_INSPECT, Table, from_cells, from_frame, header_place
 from dsray.data.workbooks import read_workbook
 
 _WORKBOOKS = "xlsx|xlsm|xlsb|xls|ods"
 TABLE_NAME = re.compile(
-    rf"\.(csv|tsv|txt|jsonl|ndjson|parquet|pq|feather|arrow|{_WORKBOOKS})(\.(gz|bz2|xz|zip))?$", re.IGNORECASE
+    rf"\.(csv|tsv|txt|jsonl?|ndjson|parquet|pq|feather|arrow|{_WORKBOOKS})(\.(gz|bz2|xz|zip|7z))?$", re.IGNORECASE
 )
 _UNREADABLE = (
     *(OSError, ValueError, EOFError, RecursionError, csv.Error, clevercsv.Error),
@@ -53,7 +54,9 @@ def read_table(path: Path, options: TaskOptions) -> Table:
         content = webencodings.decode(content, webencodings.Encoding(encoding, codecs.lookup(encoding)), "strict")[
             0
         ].encode()
-        return _read_records(name, content) if kind in ("jsonl", "ndjson", "json") else _read_delimited(name, content)
+        if kind in ("json", "jsonl", "ndjson"):
+            return read_json(name, content, by_line=kind != "json")
+        return _read_delimited(name, content)
     except UnicodeError:
         raise DsrayError(
             f"{name} is not {encoding.upper()} text. Save it as CSV UTF-8, or name its encoding: for Excel in Western "
@@ -72,11 +75,18 @@ def _open_zipped(path: Path) -> IO[bytes]:
         return archive.open(members[0])
 
 
+def _open_7z(path: Path) -> IO[bytes]:
+    if len(members := member_names(path)) != 1:
+        raise ValueError(f"it holds {len(members)} files, not one")
+    return io.BytesIO(b"".join(content.read() for _, _, content in read_members(path, members)))
+
+
 _UNPACKERS: dict[str, Callable[[Path], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zip": _open_zipped,
+    ".7z": _open_7z,
 }
 
 
@@ -110,24 +120,3 @@ def _read_delimited(name: str, content: bytes) -> Table:
         io.BytesIO(content), header=None, names=range(width), dtype=str, na_filter=False, skip_blank_lines=False, **how
     )
     return from_cells(name, cells, separator)
-
-
-def _read_records(name: str, content: bytes) -> Table:
-    """Read JSON lines, or one array. Whole numbers stay text, because a float can't hold a long id."""
-    records = []
-    for number, line in enumerate([content] if content.lstrip()[:1] == b"[" else content.splitlines(), 1):
-        try:
-            read = json.loads(line, parse_int=str) if line.strip() else []
-        except json.JSONDecodeError as error:
-            raise ValueError(f"line {number + error.lineno - 1} is not JSON ({error.msg})") from None
-        records += read if isinstance(read, list) else [read]
-    if not all(isinstance(record, dict) for record in records):
-        raise ValueError('each row must be an object, such as {"age": 31}')
-    check_width(name, width := len({key for record in records for key in _keys(record)}))
-    check_cells(name, len(records) * width * CELL_BYTES, most_in_memory(len(content)))
-    return from_frame(name, pd.json_normalize(records))
-
-
-def _keys(record: dict[str, Any]) -> Iterator[str]:
-    for key, value in record.items():
-        yield from (f"{key}.{inner}" for inner in _keys(value)) if isinstance(value, dict) else [key]

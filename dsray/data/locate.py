@@ -1,7 +1,8 @@
-"""Finds a task's files in a folder or a zip."""
+"""Finds a task's files in a folder or an archive."""
 
 import contextlib
 import re
+import shutil
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -9,24 +10,27 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from dsray.core.errors import DsrayError, some_of
+from dsray.core.errors import DsrayError, NoTable, some_of
 from dsray.core.options import TaskOptions
-from dsray.data.formats import TABLE_NAME
+from dsray.data.archives import ARCHIVE_NAME, SEQUENTIAL_NAME, member_names, read_members
+from dsray.data.formats import TABLE_NAME, read_table
+from dsray.data.json_files import JSON_NAME, find_json
 from dsray.data.limits import check_unpacked
 
 _DESCRIPTIONS = ("description.md", "description.txt", "overview.md", "readme.md", "readme.txt")
 _NOT_DATA = re.compile(r"description(?!s$)|^readme$")  # `product_descriptions` is data
 _NEVER_A_SIDE = re.compile(r"label|answer|solution|submission|prediction|dictionary|\.txt", re.IGNORECASE)
+_LABELS = re.compile(r"(train(ing)?_?(set_)?)?(labels?|targets?)|(y|labels?|targets?)_train(ing)?")
 # For each role, patterns of file names from the surest to the loosest.
 _ROLES = {
-    "sample": (r"sample_?submission", r".*sample.*sub.*|.*sub.*(sample|format|example).*", r".+_submission|sample"),
+    "sample": (
+        r"sample_?submission",
+        r".*sample.*sub.*|.*sub.*(sample|format|example).*",
+        r".+_submission|sample|(random|example|sample)_?predictions?",
+    ),
     "train": (r"train(ing)?", r"train(ing)?_?(data|set)", r"(.*_)?train(ing)?(_.*|\d+)?"),
     "test": (r"test(ing)?", r"test(ing)?_?(data|set)", r"(?!.*(label|answer|solution))(.*_)?test(ing)?(_.*|\d+)?"),
 }
-
-
-class NoTable(DsrayError):
-    """The source holds no training table, so it can only be solved by free scripts."""
 
 
 class SideFile(NamedTuple):
@@ -41,18 +45,20 @@ class TaskFiles:
     sample: Path | None = None
     sides: tuple[SideFile, ...] = ()
     description: Path | None = None
+    labels: Path | None = None  # a table that may hold the training rows' targets
+    is_coco: bool = False
 
 
 @contextlib.contextmanager
 def locate(source: Path, options: TaskOptions) -> Iterator[TaskFiles]:
     """Find a task's files. They last as long as the context, because they may be unpacked copies."""
     if not source.exists():
-        raise DsrayError(f"{source} does not exist. Give a competition folder, a zip or a table.")
+        raise DsrayError(f"{source} does not exist. Give a competition folder, an archive or a table.")
     if source.is_dir():
         yield _in_folder(public_part(source), options)
     elif source.suffix.lower() == ".md":
         raise NoTable(f"{source.name} is a description with no table.")
-    elif source.suffix.lower() == ".zip":
+    elif source.suffix.lower() == ".zip" or (ARCHIVE_NAME.search(source.name) and not TABLE_NAME.search(source.name)):
         with tempfile.TemporaryDirectory(prefix="dsray-") as folder:
             yield _in_folder(public_part(unpack(source, Path(folder, source.name))), options)
     else:
@@ -89,9 +95,8 @@ def public_part(folder: Path) -> Path:
             return public_part(inside[name])
     folders = [path for path in inside.values() if path.is_dir() and path.name != "runs"]
     holders = [path for path in folders if _matching("train", _tables(path))] or folders
-    wrapper = not _tables(folder) and (
-        not description_in(folder) or any(_matching("train", _tables(p)) for p in holders)
-    )
+    has_rows = _tables(folder) or any(folder.glob("train*.json"))
+    wrapper = not has_rows and (not description_in(folder) or any(_matching("train", _tables(p)) for p in holders))
     return public_part(holders[0]) if len(holders) == 1 and wrapper else folder
 
 
@@ -101,7 +106,8 @@ def is_visible(name: str) -> bool:
 
 def _tables(folder: Path) -> list[Path]:
     files = (path for path in folder.iterdir() if TABLE_NAME.search(path.name) and is_visible(path.name))
-    return sorted(path for path in files if path.is_file() and not _NOT_DATA.search(stem_of(path)))
+    files = (path for path in files if path.is_file() and not JSON_NAME.search(path.name))
+    return sorted(path for path in files if not _NOT_DATA.search(stem_of(path)))
 
 
 def stem_of(path: Path) -> str:
@@ -121,27 +127,55 @@ def _in_folder(folder: Path, options: TaskOptions) -> TaskFiles:
     sides = _named_sides(folder, options)
     taken = {stem_of(path) for path in (*found.values(), *(side.path for side in sides)) if path}
     tables = [path for path in _tables(folder) if stem_of(path) not in taken]
-    for role in _ROLES:
-        if found[role] is None and (matches := _matching(role, tables)):
-            if len(matches) > 1:
-                names = some_of(path.name for path in matches)
-                raise DsrayError(f"Any of {names} could be the {role} file. Name the right one with --{role}.")
-            found[role] = matches[0]
-            tables = [path for path in tables if stem_of(path) != stem_of(matches[0])]
+    for role in ("sample", "test", "train"):  # each helps to choose the next
+        if found[role] is None and (chosen := _choose(role, _matching(role, tables), found, options)):
+            found[role] = chosen
+            tables = [path for path in tables if stem_of(path) != stem_of(chosen)]
     if options.target is None:  # with nothing to say that it is a table, a .txt file is just text
         tables = [path for path in tables if ".txt" not in path.name.lower()]
+    in_json = None if found["train"] else find_json(folder)
+    if in_json := in_json if in_json and (in_json.test or in_json.is_coco or not tables) else None:
+        found |= {"train": in_json.train, "test": found["test"] or in_json.test}
     if found["train"] is None and len(tables) != 1:
-        seen = (
-            f"among {some_of(path.name for path in tables)}"
-            if tables
-            else "(CSV, Parquet, Feather, JSON lines or Excel)"
-        )
+        seen = f"among {some_of(path.name for path in tables)}" if tables else "(CSV, Parquet, Feather, JSON or Excel)"
         absent = NoTable(f"Found no training table in {folder.name or folder} {seen}. Name it with --train.")
         return TaskFiles(absent, found["test"], found["sample"], sides, description_in(folder))
     if options.side_tables is None and found["train"]:
         plain = {stem_of(path): path for path in reversed(tables) if not _NEVER_A_SIDE.search(path.name)}
         sides = tuple(map(SideFile, sorted(plain.values())))
-    return TaskFiles(found["train"] or tables[0], found["test"], found["sample"], sides, description_in(folder))
+    labels = next((path for path in tables if found["train"] and _LABELS.fullmatch(stem_of(path))), None)
+    train, is_coco = found["train"] or tables[0], bool(in_json and in_json.is_coco)
+    return TaskFiles(train, found["test"], found["sample"], sides, description_in(folder), labels, is_coco)
+
+
+def _choose(role: str, matches: list[Path], found: dict[str, Path | None], options: TaskOptions) -> Path | None:
+    """Return the one file that has this role. Where several are named for it, the other files tell which."""
+    if len(matches) < 2:
+        return matches[0] if matches else None
+    fitting, sample, test = matches, found["sample"], found["test"]
+    if role == "test" and sample:  # those without the sample's ids are parts of side tables
+        ids = read_table(sample, options).frame.columns[0]
+        if not (fitting := [path for path in matches if read_table(path, options).find(ids)]):
+            return None
+    elif role == "train":
+        fitting = [path for path in matches if test and stem_of(path) == stem_of(test).replace("test", "train")]
+        has_labels_apart = fitting and any(_LABELS.fullmatch(stem_of(path)) for path in matches)
+        if not has_labels_apart and (target := _target_name(sample, options)):
+            fitting = [path for path in matches if read_table(path, options).find(target)] or fitting
+    if len(fitting) != 1:
+        names = some_of(path.name for path in fitting or matches)
+        raise DsrayError(f"Any of {names} could be the {role} file. Name the right one with --{role}.")
+    return fitting[0]
+
+
+def _target_name(sample: Path | None, options: TaskOptions) -> str | None:
+    if options.target:
+        return options.target if isinstance(options.target, str) else options.target[0]
+    return str(read_table(sample, options).frame.columns[-1]) if sample else None
+
+
+def sample_in(folder: Path) -> Path | None:
+    return next(iter(_matching("sample", _tables(folder))), None)
 
 
 def description_in(folder: Path) -> Path | None:
@@ -150,6 +184,14 @@ def description_in(folder: Path) -> Path | None:
 
 
 def unpack(archive: Path, folder: Path, everything: bool = False) -> Path:
+    if SEQUENTIAL_NAME.search(archive.name):
+        folder.mkdir(parents=True, exist_ok=True)
+        names = [name for name in member_names(archive) if _is_wanted(PurePosixPath(name), everything)]
+        for name, _, member in read_members(archive, names):
+            (path := folder / name.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as copy:
+                shutil.copyfileobj(member, copy)
+        return folder
     try:
         with zipfile.ZipFile(archive) as content:
             wanted = [member for member in content.infolist() if _is_wanted(PurePosixPath(member.filename), everything)]

@@ -88,7 +88,8 @@ class TypedReader:
                 return "time"
         elif distinct.mostly_amounts(weights):
             return "number"
-        words = np.average(values.str.count(r"\s+") + 1 + values.str.count("[\u3040-\u9fff]"), weights=weights)
+        gaps = values.str.count(r"\s+|\.\d+;")  # an array of measurements is kept as a text too
+        words = np.average(gaps + 1 + values.str.count("[\u3040-\u9fff]"), weights=weights)
         return "text" if words >= 3 and len(values) > max(20, 0.2 * weights.sum()) else "category"
 
     def is_number(self, column: str) -> bool:

@@ -26,6 +26,7 @@ def write_result(run: Run, conclusion: Mapping[str, Any] = {}) -> dict[str, Any]
         "folds": tree.start.task.folds,
         "folds_scored": len(winner.folds) if winner else 0,
         "verified": winner is not None and tree.start.task.verified,
+        "model_written_metric": tree.start.task.written_by_model,
         "confined": bool(tree.confined),
         "winner": tree.stop.winner,
         "stop_reason": tree.stop.reason,

@@ -1,10 +1,10 @@
 """The built-in metrics, and the names that they go by."""
 
-import functools
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -12,13 +12,13 @@ import numpy as np
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.node import Score
 from dsray.core.options import Problem
-from dsray.metrics import functions, tallies
+from dsray.metrics import functions, orders, regions, tallies
 
 Reads = Literal["probabilities", "labels", "values", "texts"]
 ABSOLUTE_ERRORS = ("mae", "mape", "smape", "wape", "mase", "median_ae")  # a median suits them better than a mean
 ORDINAL_METRICS = ("qwk", "linear_kappa")
 # What a metric may ask to see, beside the scored rows' labels. `y_train` holds all labels, in order of time.
-MORE_ARGUMENTS = ("groups", "y_train", "groups_train")
+MORE_ARGUMENTS = ("groups", "y_train", "groups_train", "rows")
 
 
 @dataclass(frozen=True)
@@ -54,9 +54,9 @@ def _f_score(beta: float, average: str) -> Metric:
     name = {0: "precision", math.inf: "recall"}.get(beta, f"f{beta:g}")
     name = f"{average}_{name}" if average else name
     if average == "samples":
-        by_row = functools.partial(tallies.f_beta_by_row, beta)
+        by_row = partial(tallies.f_beta_by_row, beta)
         return Metric(name, "maximize", "labels", ("multilabel",), by_row, beta=beta)
-    compute = functools.partial(tallies.f_beta, beta, average)
+    compute = partial(tallies.f_beta, beta, average)
     return Metric(name, "maximize", "labels", _DECIDED, compute, tallied=True, beta=beta)
 
 
@@ -65,12 +65,25 @@ def _scaled_error(name: str, lag: int) -> Metric:
     return Metric(f"{name}@{lag}" if lag > 1 else name, "minimize", "values", _VALUES, compute, needs=needs, lag=lag)
 
 
+def _query_metric(name: str, top: int | None) -> Metric:
+    cut = top or math.inf
+    compute = partial(orders.query_map, cut) if name == "query_map" else partial(orders.ndcg, cut, name != "ndcg")
+    return Metric(f"{name}@{top}" if top else name, "maximize", "values", ("ranking",), compute, needs=("groups",))
+
+
+def _box_metric(name: str, overlap: float | None) -> Metric:
+    overlaps = [overlap] if overlap else [0.5] if name == "voc_map" else list(regions.USUAL_OVERLAPS)
+    compute = partial(regions.box_map, overlaps, name == "voc_map")
+    return Metric(f"{name}@{overlap:g}" if overlap else name, "maximize", "texts", ("boxes",), compute)
+
+
 METRICS = {
     metric.name: metric
     for metric in (
         Metric("auc", "maximize", "probabilities", _RANKED, functions.auc),
         Metric("gini", "maximize", "probabilities", ("binary", "multilabel", "regression"), functions.gini),
         Metric("average_precision", "maximize", "probabilities", _RANKED, functions.average_precision),
+        Metric("lwlrap", "maximize", "probabilities", ("multilabel",), functions.label_weighted_precision),
         Metric("logloss", "minimize", "probabilities", _RANKED, functions.log_loss),
         Metric("brier", "minimize", "probabilities", _RANKED, functions.brier),
         Metric("accuracy", "maximize", "labels", _DECIDED, tallies.accuracy, tallied=True),
@@ -97,6 +110,15 @@ METRICS = {
         Metric("kendall", "maximize", "values", _VALUES, functions.kendall),
         Metric("exact_match", "maximize", "texts", ("text",), functions.exact_match),
         Metric("edit_distance", "minimize", "texts", ("text",), functions.mean_edit_distance),
+        Metric("word_jaccard", "maximize", "texts", ("text",), functions.word_jaccard),
+        Metric("word_f1", "maximize", "texts", ("text",), functions.word_f1),
+        *(_query_metric(name, None) for name in ("ndcg", "linear_ndcg", "query_map")),
+        Metric("concordance", "maximize", "values", ("survival",), orders.concordance),
+        Metric("dice", "maximize", "texts", ("masks",), regions.dice),
+        Metric("global_dice", "maximize", "texts", ("masks",), regions.global_dice),
+        Metric("iou", "maximize", "texts", ("masks",), regions.iou),
+        Metric("iou_precision", "maximize", "texts", ("masks",), regions.iou_precision),
+        *(_box_metric(name, None) for name in ("box_map", "voc_map")),
     )
 }
 _COLUMN_MEAN = r"(mc|(mean|macro)(column(wise)?)?|columns?(wise)?(mean)?)?"
@@ -129,6 +151,14 @@ _OTHER_NAMES = {
     "spearman": "spearman(r|rho|correlation)?",
     "kendall": "kendall(tau)?",
     "r2": r"r\^?2(score)?|r²|rsquared",
+    "lwlrap": "lwlrap",
+    "word_jaccard": "word(level)?jaccard",
+    "word_f1": "(word|token)(level)?f1",
+    "concordance": "(harrell'?s?)?(concordance(index)?|cindex)",
+    "dice": "(mean)?dice(coefficient|score)?",
+    "global_dice": "globaldice",
+    "iou": "iou|intersectionoverunion",
+    "iou_precision": "iouprecision",
     "exact_match": "em|exact(match)?",
     "edit_distance": "(mean)?(editdistance|levenshtein(distance)?)",
 }
@@ -155,15 +185,19 @@ def asks_for_weights(name: str) -> bool:
 
 def _with_parameters(letters: str) -> Metric | None:
     if at := re.fullmatch(r"map(?:@|at)?([1-9]\d{0,3})", letters):
-        compute = functools.partial(functions.mean_average_precision, top := int(at[1]))
+        compute = partial(functions.mean_average_precision, top := int(at[1]))
         return Metric(f"map@{top}", "maximize", "probabilities", ("multiclass", "multilabel"), compute, top=top)
     if at := re.fullmatch(r"top([1-9]\d{0,3})(?:acc(?:uracy)?)?|acc(?:uracy)?@([1-9]\d{0,3})", letters):
-        compute = functools.partial(functions.top_accuracy, top := int(at[1] or at[2]))
+        compute = partial(functions.top_accuracy, top := int(at[1] or at[2]))
         metric = Metric(f"top_{top}_accuracy", "maximize", "probabilities", ("multiclass",), compute, top=top)
         return metric if top > 1 else METRICS["accuracy"]
     if (at := re.fullmatch(rf"{_PINBALL}@?(0?\.\d{{1,4}})", letters)) and (level := float(at[1])):
-        compute = functools.partial(functions.pinball, level)
+        compute = partial(functions.pinball, level)
         return Metric(f"pinball@{level:g}", "minimize", "values", _VALUES, compute, quantile=level)
+    if at := re.fullmatch(r"(ndcg|linearndcg|querymap)(?:(?:@|at)?([1-9]\d{0,3}))?", letters):
+        return _query_metric(re.sub("^(linear|query)", r"\1_", at[1]), int(at[2]) if at[2] else None)
+    if at := re.fullmatch(r"(?:(box|voc)map)|(box|voc)?map@(0?\.[1-9]\d?)", letters):
+        return _box_metric(f"{at[1] or at[2] or 'box'}_map", float(at[3]) if at[3] else None)
     if at := re.fullmatch(r"(mase|rmsse)@?([1-9]\d{0,3})", letters):
         return _scaled_error(at[1], int(at[2]))
     average = "(binary|macro|micro|weighted|samples)?"

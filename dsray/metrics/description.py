@@ -54,6 +54,8 @@ _ASIDE = re.compile(
     r"|secondary|efficiency prize)",
     re.IGNORECASE,
 )
+_LEAVES_OUT = re.compile(r"\b(?:is|are) not scored\b|\bonly\b[^.,]{0,60}\b(?:is|are) scored\b", re.IGNORECASE)
+_ABOUT_THE_SPLIT = re.compile(r"\b(?:test|public|private|leaderboard|submissions?|entries|random\w*)\b.*\bscored", re.I)
 
 
 class StatedMetrics(NamedTuple):
@@ -81,6 +83,12 @@ def stated_metrics(description: str) -> StatedMetrics:
         if mentions:
             return StatedMetrics(_distinct(mentions), "")
     return StatedMetrics([], "")
+
+
+def unscored_part(description: str) -> str | None:
+    """Return the sentence under Evaluation that leaves a kind of row, or some targets, out of the score."""
+    sentences = _sentences(_evaluation_section(description))
+    return next((one for one in sentences if _LEAVES_OUT.search(one) and not _ABOUT_THE_SPLIT.search(one)), None)
 
 
 def _evaluation_section(description: str) -> str:
@@ -132,7 +140,7 @@ def _clauses(sentence: str) -> Iterator[tuple[int, str]]:
 def _accepted(sentences: list[str], place: int) -> list[Mention]:
     """Return the sentence's mentions, without those that it rejects or names only by the way."""
     sentence = sentences[place]
-    mentions = find_mentions(sentence, " ".join(sentences[max(0, place - 1) : place + 4]))
+    mentions = find_mentions(sentence, " ".join(sentences[max(0, place - 1) : place + 6]))
     accepted = []
     for start, clause in _clauses(sentence):
         for mention in (mention for mention in mentions if start <= mention.start < start + len(clause)):

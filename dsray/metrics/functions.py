@@ -4,6 +4,7 @@ With several targets, a metric is the mean over the columns.
 """
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 
 import numpy as np
@@ -63,6 +64,15 @@ def mean_average_precision(top: int, truth: np.ndarray, predicted: np.ndarray, w
     return float(np.average(precisions.sum(axis=1) / possible, weights=weights))
 
 
+def label_weighted_precision(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
+    """Return lwlrap: for each true label, the share of true ones among those that rank as high in its row."""
+    from scipy.stats import rankdata
+
+    among_all, among_true = (rankdata(-scores, "max", axis=1) for scores in (predicted, np.where(truth, predicted, -1)))
+    counted = truth * (1.0 if weights is None else weights[:, None])
+    return float((among_true / among_all * counted).sum() / (counted.sum() or 1))
+
+
 def top_accuracy(top: int, truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
     return _mean((ranked(predicted, top) == truth[:, None]).any(axis=1), weights)
 
@@ -95,6 +105,7 @@ def as_shares(predicted: np.ndarray) -> np.ndarray:
 
 
 def kl_divergence(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
+    truth = truth / truth.sum(axis=1, keepdims=True)  # they may be counts of votes
     return _mean((truth * np.log(truth.clip(1e-300) / as_shares(predicted))).sum(axis=1), weights)
 
 
@@ -214,3 +225,16 @@ def mean_edit_distance(truth: np.ndarray, predicted: np.ndarray, weights: np.nda
     from rapidfuzz.distance import Levenshtein
 
     return _mean(np.fromiter(map(Levenshtein.distance, truth, predicted), float, len(truth)), weights)
+
+
+def word_jaccard(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
+    """Return the mean share of two texts' distinct words that both have, in any letter case."""
+    pairs = zip(*([set(text.lower().split()) for text in texts] for texts in (truth, predicted)), strict=True)
+    return _mean(np.array([len(true & own) / len(true | own) if true or own else 1.0 for true, own in pairs]), weights)
+
+
+def word_f1(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
+    """Return the mean F1 of each text's words, in any letter case. A word counts as often as it occurs."""
+    pairs = zip(*([Counter(text.lower().split()) for text in texts] for texts in (truth, predicted)), strict=True)
+    scores = [2 * (true & own).total() / (true + own).total() if true or own else 1.0 for true, own in pairs]
+    return _mean(np.array(scores), weights)

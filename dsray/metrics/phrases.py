@@ -21,12 +21,13 @@ _COUNT = rf"(?P<count>[1-9]\d{{0,3}}|{'|'.join(_NUMBER_WORDS)}|[kn])\b"
 _SQUARED = r"root(?: of the)?.mean.squared?."
 _SHARE_CORRECT = r"(?:share|percent\w*|fraction|proportion) of [^.]{0,60}?(?:correct\w*|\bright\b)"
 _AVERAGE = r"(macro|micro|weighted|samples)"
+_IOU = r"(?:intersection.over.union(?: \(iou\))?|iou\b)"
 _UNKNOWN = (
-    r"n?dcg\b|dice\b|jaccard|iou\b|intersection over union|bleu\b|rouge\b|mrr\b|reciprocal rank|crps\b|perplexity"
-    r"|ranked probability|log.likelihood|concordance|c.index|hamming|haversine|(?:word|character) error rate|wer\b"
-    r"|lwlrap\b|label.ranking average precision|global average precision|specificity|huber|deviance"
+    r"dcg\b|jaccard|hausdorff|surface.dice|bleu\b|rouge\b|mrr\b|reciprocal rank|crps\b|perplexity"
+    r"|ranked probability|log.likelihood|concordance correlation|hamming|haversine|(?:word|character) error rate|wer\b"
+    r"|label.ranking average precision|global average precision|specificity|huber|deviance"
     r"|(?<!average )(?:precision|recall|hit.rate) ?(?:@|at) ?(?:\d+|k\b)|cosine similarity|mean.squared?.log\w*.error"
-    r"|average precision[^.]{0,60}(?:intersection over union|iou\b)|max(?:imum)?.(?:absolute.)?error"
+    r"|max(?:imum)?.(?:absolute.)?error"
     r"|(?:new|newly developed|custom|novel|bespoke) (?:\w+ )?metric\b"
 )
 # Words that turn a known metric into another one.
@@ -56,6 +57,8 @@ def _averaged(name: str, match: re.Match[str]) -> str:
     kinds += (
         ["macro"] if re.search(r"unweighted (mean|average)|averaged? (over|across) (all |the )*classes", near) else []
     )
+    by_row = r"(?:over|across|for each|per) (?:all |the )*(?:row|sample|example|instance)s?\b"
+    kinds += ["samples"] if re.search(r"\bmean ?f", near) and re.search(by_row, near) else []
     return f"{kinds[0]}_{name}" if kinds else f"mean_{name}" if re.search(r"\bmean ?f", near) else name
 
 
@@ -82,6 +85,23 @@ def _scaled_error(match: re.Match[str], text: str) -> str:
     return f"{name}@{lag[1]}" if lag else name
 
 
+def _ndcg(match: re.Match[str], text: str) -> str:
+    top = re.search(r"(?:dcg|gain)\)? ?(?:@|at(?: rank)?) ?(?:[kn]\b.*?\b[kn] ?(?:=|is) ?)?([1-9]\d{0,3})", text, re.I)
+    name = "linear_ndcg" if re.search(r"ndcg_score|linear gain", text, re.I) else "ndcg"
+    return f"{name}@{top[1]}" if top else name
+
+
+def _region_precision(match: re.Match[str], text: str) -> str | None:
+    """Tell apart the metrics that go by the name of an average precision at some IoU."""
+    if re.search(r"\bcoco\b|\.50? ?: ?(0?\.05 ?: ?)?0?\.95", text, re.I):
+        overlap = re.search(r"(?:@|iou ?(?:=|of)) ?(0?\.\d\d?)(?![\d ]*(:|to\b|-))", match.string, re.I)
+        return f"box_map@{overlap[1]}" if overlap else "box_map"
+    if re.search(r"thresholds", match.string, re.I):
+        return "iou_precision" if re.search(r"0?\.5 to 0?\.95", text) else None
+    overlap = re.search(r"(?<![\d.])0?\.\d\d?(?!\d)", match.string)
+    return overlap and f"{'voc' if re.search(r'(?i)pascal|voc', text) else 'box'}_map@{overlap[0]}"
+
+
 def _kappa(match: re.Match[str], text: str) -> str | None:
     if re.search(r"quadratic", text, re.IGNORECASE):
         return "qwk"
@@ -100,7 +120,16 @@ _PHRASES: tuple[tuple[str, str | Callable[[re.Match[str], str], str | None] | No
     (rf"(?:mc)?rmsle\b|{_SQUARED}log\w*.error", "rmsle"),
     (r"w(?:eighted.)?rmsse\b|weighted.root.mean.squared?.scaled.error", None),
     (r"rmsse\b|root.mean.squared?.scaled.error", _scaled_error),
+    (r"lwlrap\b|label.weighted.label.ranking.average.precision", "lwlrap"),
+    (r"word.(?:level.)?jaccard", "word_jaccard"),
+    (r"(?:word|token).(?:level|overlap).f.?1", "word_f1"),
+    (rf"(?:(?:mean )?average precision|map\b)[^.]{{0,60}}{_IOU}|map ?@ ?\[?0?\.\d", _region_precision),
     (_UNKNOWN, None),
+    (r"ndcg|normali[sz]ed discounted cumulative gain", _ndcg),
+    (r"concordance(?: index)?|c.index", "concordance"),
+    (r"global dice", "global_dice"),
+    (r"dice\b", "dice"),
+    (_IOU, "iou"),
     (rf"rmspe\b|{_SQUARED}percent\w*.error", "rmspe"),
     (rf"wrmse\b|weighted (?:rmse\b|{_SQUARED}error)", "weighted_rmse"),
     (rf"(?:mc)?rmse\b|mse\b|{_SQUARED}(?:error|deviation)|mean.squared?.error", _rmse),

@@ -7,10 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dsray.core.targets.boxes import pool_boxes
+from dsray.core.targets.masks import pool_masks
+from dsray.core.targets.texts import closest_text, commonest_text
 from dsray.ml import Array, Context, Predict, Train
 
 Member = tuple[float, Train, dict[str, Any]]  # its weight, its `fit` and its params
-POOLING = "mean"  # or "logarithms" or "odds"
+POOLING = "mean"  # or "logarithms" or "odds", or the function that makes one text of several
+VOTES = POOLING not in ("mean", "logarithms", "odds")
 PROBLEM = "regression"
 
 
@@ -23,6 +27,9 @@ def fit_blend(members: Sequence[Member], X: pd.DataFrame, y: Array, context: Con
         models.append((weight, train(X.copy(), y.copy(), dataclasses.replace(context, params=params, scratch=scratch))))
 
     def predict(rows: pd.DataFrame) -> Array:
+        if VOTES:
+            answers = zip(*(np.ravel(np.asarray(model(rows.copy()), object)) for _, model in models), strict=True)
+            return np.array([vote(texts, [weight for weight, _ in models]) for texts in answers], object)
         total = sum(weight * averageable(model(rows.copy())) for weight, model in models)
         if POOLING == "odds":
             odds = np.exp(total - np.max(total, axis=1, keepdims=True))
@@ -30,6 +37,16 @@ def fit_blend(members: Sequence[Member], X: pd.DataFrame, y: Array, context: Con
         return np.expm1(total) if POOLING == "logarithms" else np.asarray(total)
 
     return predict
+
+
+def vote(texts: Sequence[str], weights: Sequence[float]) -> str:
+    if len(set(texts)) == 1:
+        return texts[0]
+    if POOLING == "pool_masks":
+        return pool_masks(texts, weights)
+    if POOLING == "pool_boxes":
+        return pool_boxes(texts, weights)
+    return closest_text(texts, weights) if POOLING == "closest_text" else commonest_text(texts, weights)
 
 
 def averageable(predictions: Any) -> Array:

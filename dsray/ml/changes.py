@@ -133,6 +133,11 @@ def batch_remedies(batch: int) -> list[Remedy]:
     ]
 
 
+def gpus_for_a_fold(data: Profile, seconds: float) -> int:
+    """Share the GPUs among the folds, if training on one would take long enough to be worth it."""
+    return min(max(1, data.gpus // data.folds), 8) if seconds > 120 else 1
+
+
 def longer_training(epochs: int, time_share: float = 0.6) -> Change:
     plan = "Train for twice as many epochs."
     return Change("longer training", plan, {"EPOCHS": epochs * 2, "TIME_SHARE": time_share}, slowdown=2, longer=True)

@@ -1,5 +1,9 @@
-"""Splits of the training rows, for cross-fitting and early stopping."""
+"""Splits of the training rows for cross-fitting, and ways to stop training early."""
 
+from collections.abc import Callable
+from typing import Any
+
+import lightgbm as lgb
 import numpy as np
 
 from dsray.ml import Array, Context
@@ -24,3 +28,14 @@ def validation_mask(y: Array, context: Context) -> Array:
     if CLASSIFIES:
         held_out[np.unique(y, return_index=True)[1]] = False  # training must see every class
     return held_out
+
+
+def stop_in_time(context: Context, share: float) -> Callable[..., None]:
+    """Return a callback that stops LightGBM once it has used this share of the time that is left."""
+    reserve = context.seconds_left * (1 - share)
+
+    def check(state: Any) -> None:
+        if context.seconds_left < reserve:
+            raise lgb.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
+
+    return check

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from dsray.core.targets.survival import observed_risks
 from dsray.ml import Array, Context, Predict, Train
 from dsray.ml.targets import ClassEncoder, TargetScaler
 from dsray.ml.task import (
@@ -16,13 +17,16 @@ from dsray.ml.task import (
     KEYS,
     METRIC,
     POSITIVE_TARGET,
+    PROBLEM,
     ROWS,
+    SEQUENCES,
+    SIGNALS,
     SOUNDS,
     TARGETS,
     TEST_ROWS,
 )
 
-NOT_FEATURES = KEYS + IMAGES + SOUNDS  # these columns only name files, or rows of side tables
+NOT_FEATURES = KEYS + IMAGES + SOUNDS + SIGNALS + SEQUENCES  # these name files or side rows, or hold whole signals
 WIDER: list[str] = []  # the sets of side tables' features to use beside the quick one
 MOST_ROWS = 0  # to train on, which bounds the memory
 ROW_SHARE = 1.0  # of the rows, to train on
@@ -37,6 +41,8 @@ def fit_table(train: Train, X: pd.DataFrame, y: Array, context: Context) -> Pred
     """Call `train` on the prepared rows and target, and return a function that predicts on the target's scale."""
     if SEED and dataclasses.is_dataclass(context):  # and not yet a view for one target
         context = reseeded(context)
+    if PROBLEM == "survival":
+        y = observed_risks(y)
     if TARGETS > 1 and y.ndim > 1:
         return fit_each_target(train, X, y, context)
     if MOST_ROWS:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from dsray.core.targets.survival import observed_risks
 from dsray.ml import Array
 from dsray.ml.task import CLASSIFIES, METRIC, PROBLEM, TARGETS
 
@@ -51,7 +52,7 @@ class TargetMatrix:
             return y.astype(np.float32)
         if CLASSIFIES:
             return (y[:, None] == np.arange(classes)).astype(np.float32)
-        values = y.reshape(len(y), -1)
+        values = (observed_risks(y) if PROBLEM == "survival" else y).reshape(len(y), -1)
         if METRIC == "rmsle":
             values = np.log1p(values)
         self.mean, self.scale = values.mean(axis=0), values.std(axis=0) + 1e-12

@@ -1,16 +1,20 @@
 """The training loop of the PyTorch recipes, and fine-tuning on top of it."""
 
+import contextlib
 import copy
 import functools
+import os
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import nn
+from torch import distributed, nn
 from torch.nn import functional as F
 
 from dsray.ml import Array, Context, Predict
@@ -24,11 +28,53 @@ TIME_SHARE = 0.3  # of the run's time, for all folds
 SECONDS_PER_ROW = float(f"{TIME_SHARE * SECONDS / FOLDS / ROWS:.3g}") if SECONDS else float("inf")  # over all epochs
 PREDICTION_COST = 1.0  # the time to predict a row, over the time to train on it
 TRAINING_FOLDS = FOLDS - 1 or 4  # training rows for each held-out row
+PROCESSES = 1  # the most GPUs to train on, each with a batch of its own
 SAVE_EVERY = 60  # seconds between checkpoints
 
 
 def fine_tune(backbone: nn.Module, X: pd.DataFrame, y: Array, context: Context) -> Predict:
     """Train a backbone with a new last layer. It must turn a batch from its `read` into `width` features."""
+    if PROCESSES > 1:
+        with process_group(context):
+            return fit_network(backbone, X, y, context)
+    return fit_network(backbone, X, y, context)
+
+
+@contextlib.contextmanager
+def process_group(context: Context) -> Iterator[None]:
+    """Run a block in a fork for each GPU too. Only this process comes out of it."""
+    count = 1 if torch.cuda.is_initialized() else min(PROCESSES, context.gpus)  # CUDA doesn't survive a fork
+    if count < 2:
+        yield
+        return
+    store = context.scratch / f"group_{time.monotonic_ns()}"
+    rank = next((rank for rank in range(1, count) if os.fork() == 0), 0)
+    try:
+        if context.device == "cuda":
+            torch.cuda.set_device(rank)
+        backend, patience = "nccl" if context.device == "cuda" else "gloo", timedelta(seconds=context.seconds_left + 5)
+        distributed.init_process_group(backend, store.as_uri(), patience, count, rank)
+        torch.manual_seed(context.seed + rank)
+        yield
+    except BaseException:
+        if rank:
+            traceback.print_exc()
+        raise
+    finally:
+        if rank:
+            os._exit(0)
+        if distributed.is_initialized():
+            distributed.destroy_process_group()
+
+
+def average_over_processes(tensors: list[torch.Tensor]) -> None:
+    joined = torch.cat([tensor.flatten() for tensor in tensors])
+    distributed.all_reduce(joined)
+    for tensor, part in zip(tensors, joined.split([tensor.numel() for tensor in tensors]), strict=True):
+        tensor.copy_(part.view(tensor.shape) / distributed.get_world_size())
+
+
+def fit_network(backbone: nn.Module, X: pd.DataFrame, y: Array, context: Context) -> Predict:
     target = TargetMatrix()
     truth = torch.from_numpy(target.fit_transform(y, context.classes))
     if MIXED:
@@ -95,7 +141,11 @@ def learn(
     groups = [{"params": parameters, "peak": rate} for parameters, rate in rates]
     optimizer = torch.optim.AdamW(groups, weight_decay=0.02, fused=True)
     weights = torch.tensor(np.ones(positions.max() + 1) if context.weights is None else context.weights)
-    batches = max(1, len(positions) // BATCH)
+    rank, count = 0, 1
+    if PROCESSES > 1 and distributed.is_initialized():
+        rank, count = distributed.get_rank(), distributed.get_world_size()
+        average_over_processes([parameter.data for parameter in network.parameters()])  # new layers start alike
+    batches = max(1, len(positions) // (BATCH * count))
     state: dict[str, Any] = {"step": 0, "done": 0.0, "spent": 0.0, "best": None, "lowest": np.inf, "best_step": 0}
     checkpoint = context.scratch / "checkpoint.pt"
     if checkpoint.exists():
@@ -108,7 +158,7 @@ def learn(
         return np.random.default_rng([context.seed, epoch]).permutation(positions)
 
     def load(step: int) -> tuple[Array, Any]:
-        rows = shuffled(step // batches)[step % batches * BATCH :][:BATCH]
+        rows = shuffled(step // batches)[step % batches * BATCH * count :][: BATCH * count][rank::count]
         return rows, read(rows)
 
     rows_to_predict = len(context.test) + len(positions) / TRAINING_FOLDS
@@ -126,6 +176,8 @@ def learn(
                 loss = (losses(batch, rows) * weights[rows].float().to(context.device)).mean()
             optimizer.zero_grad()
             loss.backward()
+            if PROCESSES > 1 and count > 1:
+                average_over_processes([one.grad for one in network.parameters() if one.grad is not None])
             nn.utils.clip_grad_norm_(network.parameters(), 2.0)
             optimizer.step()
             state["step"] += 1
@@ -142,7 +194,12 @@ def learn(
             left = min(SECONDS_PER_ROW * len(positions) - state["spent"], context.seconds_left * 0.9 - reserve)
             by_time = (1 - state["done"]) * took / (took + max(left, 0)) + 1e-9
             state["done"] += max(1.000001 / (EPOCHS * batches), by_time)
-            if now - saved_at > SAVE_EVERY:
+            if PROCESSES > 1 and count > 1:  # all must stop at the same step
+                distributed.broadcast(
+                    done := torch.tensor(state["done"], dtype=torch.float64, device=context.device), 0
+                )
+                state["done"] = done.item()
+            if now - saved_at > SAVE_EVERY and rank == 0:
                 torch.save([state, network.state_dict(), optimizer.state_dict()], checkpoint.with_suffix(".new"))
                 checkpoint.with_suffix(".new").replace(checkpoint)
                 saved_at = time.monotonic()

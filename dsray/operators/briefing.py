@@ -53,7 +53,7 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
         "metric": summary.metric,
         "direction": summary.direction,
         "network": options.network,
-        **_libraries(),
+        **libraries(),
     }
     facts["packages"] = [package_name(requirement) for requirement in options.allow_packages]
     facts["absent"] = [name for name in facts["absent"] if name not in facts["packages"]]
@@ -102,7 +102,7 @@ def brief(task: Task | ScriptTask, summary: TaskSummary, options: Options) -> Br
     return Briefing(facts, frozenset(kind for kind, holds in kinds.items() if holds), description, errors_of)
 
 
-def _libraries() -> dict[str, Any]:
+def libraries() -> dict[str, Any]:
     installed, absent = [f"Python {platform.python_version()}"], []
     for name in _LIBRARIES:
         try:

@@ -11,12 +11,12 @@ import pandas as pd
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.options import TaskOptions
 from dsray.data.findings import Findings
-from dsray.data.labels import label_key, split_labels
+from dsray.data.labels import Target, label_key, split_labels
 from dsray.data.tables import FLAGS, Table, is_gap
 from dsray.data.target_cells import read_target
 from dsray.data.totals import without_totals
 from dsray.data.typed_reader import TypedReader
-from dsray.metrics.catalog import Metric, find_metric
+from dsray.metrics.catalog import METRICS, Metric, find_metric
 from dsray.metrics.tallies import tally
 from dsray.predictor.card import ModelCard
 from dsray.tasks.checks import drift_of
@@ -30,6 +30,10 @@ _USUAL = {
     "multilabel": ("logloss", "micro_f1", "macro_f1"),
     "ordinal": ("qwk", "accuracy"),
     "text": ("exact_match", "edit_distance"),
+    "ranking": ("ndcg", "query_map"),
+    "survival": ("concordance",),
+    "masks": ("dice", "iou"),
+    "boxes": ("box_map@0.5", "box_map"),
 }
 
 
@@ -55,7 +59,7 @@ def labelled_rows(
     frame = table.frame.drop(columns=list(own.values())).take(labels.index).reset_index(drop=True)
     values = labels.to_numpy(np.int64 if spec.classes else float if spec.kind.is_numeric else object)
     table = replace(table, frame=frame, row_numbers=table.row_number(np.asarray(labels.index)))
-    values = values[:, 0] if spec.kind.targets == 1 else values
+    values = values[:, 0] if values.shape[1] == 1 else values
     return table, (values, None if weights is None else weights[labels.index].to_numpy())
 
 
@@ -95,7 +99,16 @@ def _labels(reader: TypedReader, names: list[str], spec: TaskSpec) -> pd.DataFra
     """Return the labels as candidates have them, with NaN where a row has none."""
     table = reader.table
     if not spec.kind.is_numeric:
-        return table.text(names[0]).replace("", None).to_frame()
+        texts = table.text(names[0])
+        if not spec.kind.may_be_empty:
+            return texts.replace("", None).to_frame()
+        if fault := spec.kind.fault_in(Target(names[0], np.arange(len(texts)), texts, None), METRICS["iou"], False):
+            raise DsrayError(f"{fault}. Correct it in {table.name}.")
+        return texts.to_frame()
+    if spec.form.event is not None:
+        events = table.text(names[1])
+        came = (events.map(label_key) == spec.form.event).astype(float).where(~is_gap(events))
+        return pd.DataFrame({"time": reader.numbers(names[0]), "event": came})
     if not spec.classes:
         targets = [read_target(reader, name) for name in names]
         if words := next((target.name for target in targets if target.numbers is None and len(target.rows)), None):
@@ -133,7 +146,7 @@ def _needs(metric: Metric, task: Task | None, features: pd.DataFrame) -> dict[st
     """Return what the metric needs beside the labels, or None if that can't be had."""
     if not metric.needs:
         return {}
-    if task is None or (task.dataset.splitter.groups is not None and not task.spec.series):
+    if task is None or "rows" in metric.needs or (task.dataset.splitter.groups is not None and not task.spec.series):
         return None
     alike = np.zeros(len(features), int)  # a training row of the same series
     if series := task.spec.series:

@@ -134,7 +134,7 @@ def _outputs(spec: TaskSpec) -> tuple[list[str], str]:
     if spec.problem == "ordinal":
         return spec.targets, "the place of {} among its grades, from 0,"
     if not spec.kind.has_probabilities:
-        return spec.targets, "{}"
+        return spec.kind.output_names(spec.targets), "{}"
     return spec.classes[1:] if spec.problem == "binary" else spec.classes, "the probability of {!r}"
 
 

@@ -139,7 +139,7 @@ class Predictor:
     def _explain(self, rows: Source, side_tables: SideTables, options: dict[str, Any]) -> Explanation:
         card, reading, findings = self._card, reading_options(options), Findings()
         if not card.task.kind.is_numeric:
-            raise DsrayError("The model writes texts, which contributions can't add up to.")
+            raise DsrayError("The model writes texts, masks or boxes, which contributions can't add up to.")
         table, index = read_new_rows(rows, card.task, reading)
         if card.task.series:  # or else they would be taken for history
             table = replace(table, frame=table.frame.drop(columns=list(table.match(card.task.targets).values())))

@@ -27,12 +27,12 @@ from dsray.tasks.task import TaskSpec
 
 
 def read_new_rows(source: Source, spec: TaskSpec, options: TaskOptions) -> tuple[Table, MediaIndex]:
-    """Read the rows to predict. A model of images or sounds also takes one file, or a folder or a zip of them."""
+    """Read the rows to predict. A model of media files also takes one of them, or a folder or an archive."""
     if not spec.media and options.media:
         raise DsrayError("The model reads no images or sounds, so leave the option media out.")
     path = Path(source).expanduser() if spec.media and isinstance(source, str | os.PathLike) else None
     column, kind = next(iter(spec.media.items()), ("", None))
-    if path and path.is_file() and MEDIA_NAME.search(path.name):
+    if path and path.is_file() and (MEDIA_NAME.search(path.name) or path.suffix.lower() == ".npy"):
         return Table(path.name, pd.DataFrame({column: [path.name]})), MediaIndex(path.parent.resolve(), ())
     if path and (path.is_dir() or (path.is_file() and is_archive(path.name))):
         index = MediaIndex(None, ((path.resolve(), ""),), named=True)

@@ -13,7 +13,7 @@ from dsray.core.code.source import parse_quietly
 
 _ALWAYS = {"numpy", "pandas", "cloudpickle"}
 # Finding a module's distribution takes a scan of all that are installed, so the usual ones are listed.
-_SAME_NAME = (*_ALWAYS, "scipy", "lightgbm", "catboost", "soundfile", "timm", "torch", "transformers")
+_SAME_NAME = (*_ALWAYS, "scipy", "lightgbm", "catboost", "soundfile", "pydicom", "timm", "torch", "transformers")
 _USUAL = {"sklearn": "scikit-learn", "PIL": "pillow", **{name: name for name in _SAME_NAME}}
 
 

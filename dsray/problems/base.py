@@ -58,6 +58,7 @@ class ProblemKind(ABC):
 
     name: ClassVar[Problem]
     target_type: ClassVar[Literal["numbers", "classes", "texts"]] = "numbers"  # how the target's cells are read
+    may_be_empty: ClassVar[bool] = False  # an empty cell is a target, and not a missing one
     fitted_as: ClassVar[FittedAs] = None  # by the table recipes. With None they skip it.
     own_options: ClassVar[tuple[str, ...]] = ()  # those of positive_label, class_order and submit that apply
     errors_shown_as: ClassVar[ErrorChart] = None  # in the report
@@ -171,8 +172,8 @@ class ProblemKind(ABC):
         """Return how several models' predictions are combined."""
         return Pooling()
 
-    def surrogate_loss(self, metric: str) -> SurrogateLoss | None:
-        """Return the loss that the blend's weights are fitted to, or None if nodes can't be blended."""
+    def surrogate_loss(self, metric: str) -> SurrogateLoss:
+        """Return the loss that the blend's weights are fitted to, where predictions are numbers."""
         return SurrogateLoss()
 
     # The submission
@@ -186,6 +187,10 @@ class ProblemKind(ABC):
     def cells(self, form: Form, predicted: np.ndarray, rule: np.ndarray | None) -> pd.DataFrame:
         """Return the submission's columns of predictions."""
         return pd.DataFrame(self.unpacked(predicted), columns=form.columns)
+
+    def output_names(self, targets: list[str]) -> list[str]:
+        """Name the values that are predicted."""
+        return targets
 
     def predicted_table(self, predicted: np.ndarray, classes: list[str], targets: list[str]) -> pd.DataFrame:
         """Return predictions for a person to read."""

@@ -123,6 +123,17 @@ class Classification(ProblemKind):
             return given.options.submit, FROM_OPTION
         cells = pd.Series(shown(given), dtype="str")
         shows_words = len(cells) and pd.to_numeric(cells.str.replace(",", "."), errors="coerce").isna().all()
+        if (
+            metric.reads == "probabilities"
+            and self.classes > 2
+            and len(cells)
+            and not shows_words
+            and not shows_labels(given)
+        ):
+            raise DsrayError(
+                f"The sample asks for one number, but {given.targets[0].name!r} has {self.classes} classes, such as "
+                f"{given.targets[0].text.iloc[0][:40]!r}. Give training rows with the target that the number is about."
+            )
         needs_labels = self.classes > 2 or (shows_words and given.options.metric)
         if metric.reads == "probabilities" and given.asked is not None and needs_labels:
             return "labels", "the sample"

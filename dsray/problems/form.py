@@ -18,6 +18,10 @@ class Form(Record):
     top: int | None = None  # and how many, if they are the likeliest in order
     least: float | None = None
     as_shares: bool = False  # each row must add up to 1
+    event: str | None = None  # of a survival problem: the value that says that the event came
+    as_survival: bool = False  # it submits 1 - risk, which rises with the time
+    box_words: tuple[str, ...] = ()  # what is written of each box, in order
+    no_boxes: str = ""  # the cell of an image that has none
     unseen: list[str] = Field(default_factory=list)  # the sample's columns for classes that training lacks
     unseen_share: float = 0.0  # the probability of each of those
 

@@ -1,23 +1,25 @@
 """One or more numeric targets."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
+from dsray.core.errors import DsrayError
+from dsray.core.options import Problem
 from dsray.data.labels import Target
 from dsray.metrics.catalog import Metric
 from dsray.metrics.functions import as_shares
-from dsray.problems.base import EncodedTarget, Given, ProblemKind
+from dsray.problems.base import EncodedTarget, ErrorChart, Given, ProblemKind
 from dsray.problems.form import Form
 from dsray.problems.pooling import AbsoluteLoss, LogPooling, PinballLoss, Pooling, RelativeLoss, SurrogateLoss
 
 
 class Regression(ProblemKind):
-    name = "regression"
+    name: ClassVar[Problem] = "regression"
     fitted_as = "values"
-    errors_shown_as = "residuals"
+    errors_shown_as: ClassVar[ErrorChart] = "residuals"
 
     @classmethod
     def usual_metric(cls, given: Given) -> str:
@@ -33,7 +35,9 @@ class Regression(ProblemKind):
         if metric.name == "rmsle" and target.numbers.min() < 0:
             return f"rmsle can't score the negative values of {name}"
         if metric.name == "kl" and not several:
-            return "kl needs several targets, which are shares of 1"
+            return "kl needs several targets, which are shares or counts"
+        if metric.name == "kl" and target.numbers.min() < 0:
+            return f"kl can't score the negative values of {name}"
         if metric.name == "mape" and (target.numbers == 0).any():
             return f"mape can't score the zeros of {name}, though smape can"
         return None
@@ -41,6 +45,10 @@ class Regression(ProblemKind):
     @classmethod
     def encode(cls, given: Given, metric: Metric) -> EncodedTarget:
         values = np.column_stack([np.asarray(target.numbers) for target in given.targets])
+        if metric.name == "kl":
+            if empty := np.count_nonzero(~values.any(axis=1)):
+                raise DsrayError(f"kl needs shares, and {empty:,} of the rows have 0 for every target. Leave them out.")
+            values = values / values.sum(axis=1, keepdims=True)
         return EncodedTarget(values if len(given.targets) > 1 else values[:, 0])
 
     @classmethod

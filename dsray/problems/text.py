@@ -1,12 +1,16 @@
 """A target that is a free text."""
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
 from dsray.core.errors import some_of
-from dsray.core.options import TaskOptions
+from dsray.core.options import Problem, TaskOptions
+from dsray.core.targets.texts import closest_text, commonest_text
 from dsray.data.labels import Target
 from dsray.data.limits import LONGEST_CELL
 from dsray.metrics.catalog import Metric, Reads
@@ -15,17 +19,24 @@ from dsray.problems.packed_texts import pack_texts, unpack_texts
 from dsray.problems.pooling import Pooling, Weights
 
 
+@dataclass(frozen=True)
 class Voting(Pooling):
-    """Takes each row's text with the most weight behind it. In a tie the later member wins, which is the refit."""
+    """Makes each row's text from the members' texts. In a tie the later member wins, which is the refit."""
+
+    choose: Callable[[Sequence[str], Sequence[float]], str]
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return self.choose.__name__
 
     def mix(self, members: Sequence[np.ndarray], weights: Weights) -> np.ndarray:
-        texts, weights = [unpack_texts(member) for member in members[::-1]], weights[::-1]
-        support = [sum(w * (own == other) for w, other in zip(weights, texts, strict=True)) for own in texts]
-        return pack_texts(np.stack(texts)[np.argmax(support, axis=0), np.arange(len(texts[0]))])
+        untied = [weight + 1e-6 * place for place, weight in enumerate(weights)]
+        rows = zip(*map(unpack_texts, members), strict=True)
+        return pack_texts([texts[0] if len(set(texts)) == 1 else self.choose(texts, untied) for texts in rows])
 
 
 class Text(ProblemKind):
-    name = "text"
+    name: ClassVar[Problem] = "text"
     target_type = "texts"
 
     @classmethod
@@ -68,10 +79,7 @@ class Text(ProblemKind):
         return {"texts": labels}
 
     def pooling(self, metric: str) -> Pooling:
-        return Voting()
-
-    def surrogate_loss(self, metric: str) -> None:
-        return None
+        return Voting(closest_text if metric.startswith("word_") else commonest_text)
 
     def instructions(self) -> str:
         return "`y` holds texts. `predict` returns a list with one `str` for each row."
@@ -85,3 +93,35 @@ class Text(ProblemKind):
 
     def row_errors(self, metric: str, labels: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, float]:
         return (labels != predicted).astype(float), 0.0
+
+
+class Regions(Text):
+    """Parts of an image, written as a text of a fixed form. An empty text says that the image has none."""
+
+    may_be_empty = True
+    text_form: ClassVar[str]
+
+    @staticmethod
+    @abstractmethod
+    def is_well_formed(text: str) -> bool: ...
+
+    @classmethod
+    def fault_in(cls, target: Target, metric: Metric, several: bool) -> str | None:
+        if (odd := next((text for text in target.text if not cls.is_well_formed(text)), None)) is not None:
+            return f"{target.name!r} holds {odd[:40]!r}, and {cls.name} are {cls.text_form}"
+        return super().fault_in(target, metric, several)
+
+    def check(self, given: object, rows: int) -> np.ndarray:
+        return self.read(super().check(given, rows).tobytes(), rows)
+
+    def read(self, content: bytes, rows: int) -> np.ndarray:
+        stored = super().read(content, rows)
+        if (odd := next((text for text in unpack_texts(stored) if not self.is_well_formed(text)), None)) is not None:
+            raise InvalidPredictions(f"predict returned {odd[:60]!r}; expected {self.text_form}")
+        return stored
+
+    def most_bytes_per_row(self, labels: np.ndarray | None = None) -> int:
+        return 50_000 + super().most_bytes_per_row(labels)
+
+    def describe(self, labels: np.ndarray, classes: list[str], targets: list[str]) -> str:
+        return f"{super().describe(labels, classes, targets)}. It is empty in {(labels == '').mean():.0%} of the rows"

@@ -18,7 +18,8 @@ from dsray.recipes.folding import NotConstant, evaluate, fold, names_in, without
 from dsray.recipes.profile import Profile
 
 CONTRACT = ("GPU", "PRETRAINED", "SPACE", "fit", "embed")
-_PART = re.compile(r"dsray\.ml(?:\.(\w+))?")
+PART_FOLDERS = ("ml", "core/targets")
+_PART = re.compile(r"dsray\.(ml|core\.targets)(?:\.(\w+))?")
 _FACTS = "ml/task.py"
 
 
@@ -79,10 +80,10 @@ class Bundle:
         return found
 
     def _part_of(self, file: str, statement: Statement) -> str | None:
-        """Return the file of `dsray.ml` that this statement imports from."""
+        """Return the file of parts that this statement imports from."""
         if not statement.is_import or not (match := _PART.fullmatch(statement.text.split()[1])):
             return None
-        if (part := f"ml/{match[1] or '__init__'}.py") not in self._sources:
+        if (part := f"{match[1].replace('.', '/')}/{match[2] or '__init__'}.py") not in self._sources:
             raise DsrayError(f"The recipe {file} imports {match[0]}, which does not exist.")
         return part
 

@@ -17,7 +17,7 @@ from dsray.core.code.neighbours import with_neighbours
 from dsray.core.code.source import parse_quietly
 from dsray.core.errors import DsrayError, did_you_mean
 from dsray.core.utils.files import bundled, read_texts
-from dsray.recipes.bundler import Bundle, imports_parts
+from dsray.recipes.bundler import PART_FOLDERS, Bundle, imports_parts
 from dsray.recipes.declarations import Recipe
 from dsray.recipes.folding import NotConstant
 from dsray.recipes.profile import Profile
@@ -54,7 +54,8 @@ def gather_sources(names: Iterable[str]) -> dict[str, str]:
 
 
 def part_sources() -> dict[str, str]:
-    return {f"ml/{name}": text for name, text in read_texts(Path(str(resources.files("dsray")), "ml"), ".py").items()}
+    root = Path(str(resources.files("dsray")))
+    return {f"{own}/{name}": text for own in PART_FOLDERS for name, text in read_texts(root / own, ".py").items()}
 
 
 def built_in_names() -> list[str]:

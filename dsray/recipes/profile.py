@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pandas.api import types
 
 from dsray.core.options import Problem
@@ -12,6 +13,8 @@ from dsray.metrics.catalog import ABSOLUTE_ERRORS
 from dsray.problems import KINDS
 from dsray.tasks.checks import is_constant
 from dsray.tasks.task import Task
+
+_SHORTEST_SEQUENCE = 8
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,11 @@ class Profile:
     seconds: float | None  # the run's time limit
     text_length: int  # characters in a row's texts together, which few rows exceed
     target_length: int  # likewise, for a target that is a text
+    signals: tuple[str, ...] = ()  # the columns that name files of signals
+    sequences: tuple[str, ...] = ()  # the columns whose cells list numbers
+    sequence_length: int = 0  # of a typical one
+    dicom: bool = False  # whether any image is in a DICOM file
+    span_source: str = ""  # the column that a text target is cut from
     feature_sets: dict[str, int] = field(default_factory=dict)  # how many further side tables' features each has
     monotone: dict[str, int] = field(default_factory=dict)
     series: int = 0  # how many there are to forecast. The rest are 0 for any other task.
@@ -57,7 +65,17 @@ class Profile:
 
     @property
     def media(self) -> tuple[str, ...]:
-        return self.images + self.sounds
+        return self.images + self.sounds + self.signals
+
+    @property
+    def numeric(self) -> bool:
+        """Whether the predictions are numbers, and not texts, masks or boxes."""
+        return KINDS[self.problem].target_type != "texts"
+
+    @property
+    def regions(self) -> bool:
+        """Whether the targets are masks or boxes."""
+        return self.problem in ("masks", "boxes")
 
     @property
     def has_wider_sets(self) -> bool:
@@ -66,7 +84,11 @@ class Profile:
     @property
     def ordinary(self) -> bool:
         """Whether it is a table of only numbers, categories and times, such as the portfolio was learned on."""
-        return self.tabular and not (self.texts or self.media or self.series or self.monotone or self.flat)
+        return (
+            self.tabular
+            and self.problem not in ("ranking", "survival")
+            and not (self.texts or self.media or self.sequences or self.series or self.monotone or self.flat)
+        )
 
     @property
     def shape(self) -> tuple[float, ...]:
@@ -122,6 +144,8 @@ def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profi
     train, writes, media = task.features, not task.kind.is_numeric, task.spec.media
     labels = np.zeros(1) if writes else task.labels
     wordy = [name for name, kind in train.dtypes.items() if types.is_string_dtype(kind)]
+    sequences = [] if writes else [name for name in wordy if _lists_numbers(train[name])]
+    wordy = [name for name in wordy if name not in sequences]
     texts, sizes = [train[name].head(2000).str.len() for name in wordy], task.spec.media_sizes
     numbers = train.select_dtypes("number").head(20_000)
     distinct = numbers.nunique()
@@ -140,7 +164,9 @@ def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profi
         id_like=int(((numbers.fillna(0) % 1 == 0).all() & (distinct > 2) & (distinct <= len(numbers) / 4)).sum()),
         forward_in_time=task.dataset.splitter.times is not None,
         grouped=task.dataset.splitter.groups is not None,
-        skewed_target=task.kind.target_type == "numbers" and bool(labels.min() >= 0 and (centred**3).mean() > 0.5),
+        skewed_target=task.kind.target_type == "numbers"
+        and task.spec.problem != "survival"
+        and bool(labels.min() >= 0 and (centred**3).mean() > 0.5),
         positive_target=bool(labels.min() > 0),
         weighted=task.weights is not None,
         gpus=gpus,
@@ -149,6 +175,11 @@ def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profi
         feature_sets={name: len(columns) for name, columns in task.dataset.feature_sets.items()},
         images=tuple(name for name in media if media[name] == "image"),
         sounds=tuple(name for name in media if media[name] == "audio"),
+        signals=tuple(name for name in media if media[name] == "signal"),
+        sequences=tuple(sequences),
+        sequence_length=max((int(train[name].head(200).str.count(";").median()) + 1 for name in sequences), default=0),
+        dicom=sizes.has_dicom,
+        span_source=_span_source(train[wordy], task.labels) if task.spec.problem == "text" else "",
         sources=tuple(train if writes else wordy),
         image_side=round((sizes.width * sizes.height) ** 0.5),
         sound_seconds=sizes.seconds,
@@ -160,6 +191,23 @@ def profile_of(task: Task, gpus: int = 0, seconds: float | None = None) -> Profi
         target_length=int(np.quantile([len(text) for text in task.labels[:2000]], 0.99)) if writes else 0,
         **_series_facts(task),
     )
+
+
+def _lists_numbers(cells: pd.Series) -> bool:
+    """Return whether cells hold measurements, as an array in JSON or Parquet does. Whole numbers may be codes."""
+    lists = cells.head(200).dropna().str[:2000].str.split(";")
+    values = pd.to_numeric(lists[lists.str.len() >= _SHORTEST_SEQUENCE].str[:-1].explode(), errors="coerce")
+    return bool((lists.str.len() >= _SHORTEST_SEQUENCE).mean() > 0.8 and (values % 1 > 0).mean() > 0.3)
+
+
+def _span_source(texts: pd.DataFrame, targets: np.ndarray) -> str:
+    """Return the column that holds nearly every target, and mostly more words than that."""
+    for name, cells in texts.head(500).fillna("").items():
+        pairs = list(zip(cells, targets, strict=False))
+        is_longer = np.mean([len(cell.split()) > len(target.split()) for cell, target in pairs]) > 0.3
+        if is_longer and np.mean([target in cell for cell, target in pairs]) > 0.8:
+            return str(name)
+    return ""
 
 
 def _series_facts(task: Task) -> dict[str, Any]:

@@ -71,6 +71,8 @@ def _of_score(tree: Tree, winner: Node) -> Iterator[Check]:
     else:
         scheme = "".join(f" ({finding.value})" for finding in task.findings if finding.what == "validation")
         yield Check("good", f"Verified: dsray computed the score, on labels that the winner never saw{scheme}.")
+        if task.written_by_model:
+            yield Check("warning", "A model wrote the metric and the reader. Check them in task_code.py.")
         if winner.score and abs(winner.score.loss) < 1e-9:
             yield Check("warning", "The score is perfect. Check that no column gives the target away.")
     if len(values) < task.folds:

@@ -37,7 +37,8 @@ def score_source(tree: Tree, folds_scored: int) -> str:
         return "as the script printed it"
     folds = tree.start.task.folds
     some = "" if folds_scored == folds else f"{folds_scored} of "
-    return f"on the hidden labels of {'the holdout' if folds == 1 else f'{some}{folds} folds'}"
+    whose = ", by a metric that the model wrote" if tree.start.task.written_by_model else ""
+    return f"on the hidden labels of {'the holdout' if folds == 1 else f'{some}{folds} folds'}{whose}"
 
 
 def dollars(amount: float) -> str:

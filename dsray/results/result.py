@@ -29,6 +29,7 @@ class Result:
     nodes: int
     folder: Path
     error: str | None
+    model_written_metric: bool = False
 
     def _repr_html_(self) -> str | None:
         from dsray.results.view import RunView

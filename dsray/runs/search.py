@@ -25,6 +25,7 @@ from dsray.runs.components import make_components
 from dsray.runs.hidden_paths import hidden_paths
 from dsray.runs.lifecycle import run_to_end, warn_of_models
 from dsray.runs.search_setup import SearchSetup
+from dsray.sandbox.confinement.landlock import landlock_works
 from dsray.tasks.task import Task
 from dsray.workers.cluster import Cluster
 from dsray.workers.kernel_pool import KernelPool
@@ -63,9 +64,12 @@ def run_engine(run: Run, setup: SearchSetup, cluster: Cluster, stop: threading.E
 def open_evaluation(run: Run, setup: SearchSetup, cluster: Cluster) -> Iterator[tuple[RayPool, Evaluation]]:
     task = setup.task
     dataset, hidden = task.dataset if isinstance(task, Task) else None, hidden_paths(run.folder, setup.secret_paths)
-    files = task_files(run.folder, task) if isinstance(task, Task) else task.files()
+    # Only confinement keeps a script from changing the user's own files.
+    is_safe = cluster.private and run.options.confine_gpu_jobs and landlock_works()
+    in_place = task.plain_inputs(hidden) if is_safe and not isinstance(task, Task) else ()
+    files = task_files(run.folder, task) if isinstance(task, Task) else task.files(in_place)
     with contextlib.closing(
-        RayPool(cluster, dataset, hidden, files, {} if cluster.private else setup.libraries)
+        RayPool(cluster, dataset, hidden, files, {} if cluster.private else setup.libraries, in_place)
     ) as pool:
         yield pool, TableEvaluation(run, pool, task) if isinstance(task, Task) else ScriptEvaluation(run, pool, task)
 

@@ -96,7 +96,9 @@ def prepare_search(
         return SearchSetup(task, None, None, None, {}, gpus)
     if options.max_model_size and not options.keep_models:
         raise DsrayError("The option max_model_size needs the models to be kept. Leave out keep_models.")
-    dollars = limits.dollars and limits.dollars - (tree.charged if tree else 0)
+    dollars = limits.dollars and limits.dollars - (
+        tree.charged if tree else sum(call.charged for call in summary.calls)
+    )
     catalog = None
     if isinstance(task, Task):
         drafted = [tree.nodes[branch].request.idea.name for branch in tree.branches] if tree else []

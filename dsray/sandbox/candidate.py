@@ -58,7 +58,7 @@ def call_candidate(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path, o
     add_to_path(setup.packages)
     try:
         if isinstance(job, ScriptJob):
-            outcome = output, run_script(job, scratch, setup.files / "input")
+            outcome = output, run_script(job, scratch, [*setup.files.glob("input/*"), *setup.settings.in_place])
         elif isinstance(job, FitJob):
             outcome = output, _predict(job, setup, _with_media(dataset, setup), scratch, outputs).tobytes()
         elif isinstance(job, PermuteJob):
@@ -78,7 +78,7 @@ def _with_media(dataset: Dataset, setup: JobSetup) -> Dataset:
 
 def _begin(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> tuple[Any, Context]:
     threads, side = setup.settings.threads, setup.files / "side"
-    context = Context._of(job, dataset, threads, scratch, side, setup.deadline, setup.gpu)
+    context = Context._of(job, dataset, threads, scratch, side, setup.deadline, max(len(setup.gpu_ids), int(setup.gpu)))
     random.seed(context.seed)
     np.random.seed(context.seed)
     return _load(job.code, scratch), context

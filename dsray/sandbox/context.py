@@ -35,6 +35,7 @@ class Context:
     _rows: dict[str, Any] = field(repr=False)  # and the deadline. Copies of a context share it.
     _read: set[str] = field(default_factory=set, repr=False)
     device: str = "cpu"
+    gpus: int = 0  # how many it may use
     series: SeriesSpec | None = None  # if the task is a forecast
     monotone: dict[str, int] = field(default_factory=dict)
     feature_sets: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the columns beyond the quick set
@@ -48,7 +49,7 @@ class Context:
         scratch: Path,
         side: Path,
         deadline: float | None,
-        gpu: bool = False,
+        gpus: int = 0,
     ) -> "Context":
         context = cls(
             problem=dataset.kind.name,
@@ -61,7 +62,8 @@ class Context:
             scratch=scratch,
             side_files={path.stem: path for path in sorted(side.glob("*.parquet"))},
             _rows={"deadline": deadline},
-            device=Device("cuda" if gpu else "cpu"),
+            device=Device("cuda" if gpus else "cpu"),
+            gpus=gpus,
             series=dataset.series,
             monotone=dict(dataset.monotone),
             feature_sets=dataset.feature_sets,

@@ -22,14 +22,22 @@ def run_job(folder: JobFolder, namespaces: bool) -> NoReturn:
         inputs = [folder.job.open("rb"), setup.dataset.open("rb")]
         # Opened now, since the job can't open them: they hold each row's future too.
         dated = {path.stem: path.open("rb") for path in setup.dataset.parent.glob(f"{DATED}/*.arrow")}
-        isolate(folder.scratch, setup.readable, namespaces, setup.settings.memory, setup.settings.network, setup.gpu)
+        settings = setup.settings
+        isolate(
+            folder.scratch, setup.readable, namespaces, settings.memory, settings.network, setup.gpu, setup.loopback
+        )
+        if setup.gpu_ids:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(setup.gpu_ids)
         from dsray.sandbox.candidate import Outputs, call_candidate
+        from dsray.sandbox.confinement.shared_memory import share_without_files
         from dsray.sandbox.side_rows import SIDE_ROWS
 
         job, dataset = map(pickle.load, inputs)
         for file in inputs:
             file.close()
         SIDE_ROWS.open(dataset.dated if dated else (), dated)
+        if setup.readable is not None and not namespaces and "torch" in job.code:
+            share_without_files()
         call_candidate(job, setup, dataset, folder.scratch, Outputs(output, errors, model, timing))
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()

@@ -22,6 +22,7 @@ class WorkerSettings:
     keep_workspace: bool
     keep_workspace_on_failure: bool
     hidden: tuple[Path, ...]  # never readable, even where they lie among the installed software
+    in_place: tuple[Path, ...] = ()  # the inputs of scripts that are not copied
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class JobSetup:
     gpu: bool
     embeddings: Path | None  # the output of this candidate's EmbedJob
     packages: list[Path]  # the folders of those that it declares
+    gpu_ids: tuple[str, ...] = ()
+    loopback: bool = False
 
 
 @dataclass(frozen=True)

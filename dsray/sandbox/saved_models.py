@@ -8,10 +8,6 @@ import contextlib
 import functools
 import os
 import pickle
-import shutil
-import signal
-import socket
-import subprocess
 import sys
 import tempfile
 import threading
@@ -23,9 +19,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dsray.core.errors import DsrayError
 from dsray.core.utils.garbage import collect_seldom
-from dsray.sandbox.confinement.isolation import isolate
-from dsray.sandbox.confinement.landlock import landlock_works, readable_paths
-from dsray.sandbox.confinement.namespaces import namespaces_work
+from dsray.sandbox.confinement.process import shut_in, start_process
 from dsray.sandbox.downloads.packages import install
 from dsray.sandbox.downloads.weights import fetch, offline_environment
 from dsray.sandbox.environment import bare_environment
@@ -34,7 +28,6 @@ if TYPE_CHECKING:
     from dsray.problems import ProblemKind
 
 _VALUES, _VALUES_WITHOUT_HISTORY, _FAULT = b"v", b"h", b"f"
-_SHARED_MEMORY = 2**31
 _LONGEST_FAULT = 2000
 
 
@@ -63,23 +56,12 @@ class SavedModels:
         scratch, self.media = home / "scratch", home / "media"  # the process may only read the latter
         scratch.mkdir()
         self.media.mkdir()
-        ours, theirs = socket.socketpair()
-        environment = bare_environment(threads) | offline_environment() | {"CUDA_VISIBLE_DEVICES": ""}
+        environment = bare_environment(threads) | offline_environment()
         environment |= {"PYTHONPATH": os.pathsep.join(filter(None, [environment.get("PYTHONPATH"), *map(str, sites)]))}
         readable = [folder.resolve(), self.media, *weights, *sites]
-        with theirs:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno()), scratch, *readable],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        self._connection = Connection(ours.detach())
+        self._connection, stop = start_process(__name__, [scratch, *readable], environment, home)
         self._turn = threading.Lock()
-        self.close = weakref.finalize(self, _stop, process, self._connection, home)
+        self.close = weakref.finalize(self, stop)
 
     def predict(
         self,
@@ -106,19 +88,8 @@ class SavedModels:
         return Answers([answer[1:] for answer in answers], any(answer[:1] != _VALUES for answer in answers))
 
 
-def _stop(process: subprocess.Popen[bytes], connection: Connection, home: Path) -> None:
-    connection.close()
-    with contextlib.suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    shutil.rmtree(home, ignore_errors=True)
-
-
 def _serve(connection: Connection, scratch: Path, folder: Path, *others: Path) -> None:
-    # Before NumPy starts its threads, which would stay outside.
-    readable = [*readable_paths((), network=False), folder, *others] if landlock_works() else None
-    isolate(scratch, readable, readable is not None and namespaces_work(scratch), _SHARED_MEMORY, network=False)
-    os.environ["JOBLIB_MULTIPROCESSING"] = "0"
+    shut_in(scratch, [folder, *others])
     from dsray.sandbox.embedding import Embedded
     from dsray.sandbox.other_rows import WithHistory
     from dsray.sandbox.refitting import Refittable

@@ -12,11 +12,11 @@ class ScriptFailed(Exception):
     """The message ends with what the script last wrote to its standard error."""
 
 
-def run_script(job: ScriptJob, scratch: Path, inputs: Path) -> bytes:
+def run_script(job: ScriptJob, scratch: Path, inputs: list[Path]) -> bytes:
     """Run a script in a new interpreter, so that `__main__`, unflushed files and exit handlers work as usual."""
     (scratch / "solution.py").write_text(job.code, encoding="utf-8")
     (scratch / "input").mkdir(exist_ok=True)
-    for path in inputs.glob("*"):
+    for path in inputs:
         if not (link := scratch / "input" / path.name).is_symlink():
             link.symlink_to(path)
     last_errors: deque[bytes] = deque(maxlen=40)

@@ -34,7 +34,6 @@ class Supervisor:
     """Runs jobs through a warm process. `shipped` is this copy of dsray, if it is to be removed afterwards."""
 
     def __init__(self, settings: WorkerSettings, workspace: Path, shipped: str | None) -> None:
-        self._memory = settings.memory
         adopt_orphans()  # in case the warm process dies and can't sweep up
         fresh = settings.fresh_interpreter or settings.gpus > 0  # CUDA doesn't survive a fork
         own_gpus = {name: os.environ[name] for name in _CUDA_SETTINGS if name in os.environ}
@@ -47,13 +46,14 @@ class Supervisor:
     def await_ready(self) -> None:
         if self._socket.recv(len(READY)) != READY:
             raise DsrayError(f"the process that loads the libraries ended with status {self._shield.wait()}")
+        self.has_namespaces = self._socket.recv(1) == b"\1"
         self._warm = psutil.Process(self._shield.pid).children()[0]
 
     def close(self) -> None:
         self._socket.close()
 
     def run(
-        self, job: Job, folder: JobFolder, log: BoundedLog, unwanted: Callable[[], bool]
+        self, job: Job, folder: JobFolder, log: BoundedLog, memory: int, unwanted: Callable[[], bool]
     ) -> tuple[int, tuple[FailureKind, str] | None]:
         """Run a job.
 
@@ -75,7 +75,7 @@ class Supervisor:
                     sources.remove(pipe)
                 if breach is None and time.monotonic() - watched >= _WATCH_EVERY:
                     watched = time.monotonic()
-                    if breach := self._breach(job, watched - started, unwanted()):
+                    if breach := self._breach(job, watched - started, memory, unwanted()):
                         self._socket.sendall(KILL)
             os.set_blocking(output, False)
             log.add(pipe.read(1 << 20) or b"")
@@ -84,11 +84,11 @@ class Supervisor:
             raise ConnectionError("the warm process died")
         return int(status), breach
 
-    def _breach(self, job: Job, seconds: float, unwanted: bool) -> tuple[FailureKind, str] | None:
+    def _breach(self, job: Job, seconds: float, memory: int, unwanted: bool) -> tuple[FailureKind, str] | None:
         if unwanted:
             return "error", "cancelled"
         if seconds > job.time_limit:
             return "timeout", f"fit and predict took longer than the limit of {job.time_limit:.3g} s"
-        if (used := memory_of_descendants(self._warm, self._memory)) > self._memory:
-            return "memory", f"the job used {used / 1e6:,.0f} MB, over its cap of {self._memory / 1e6:,.0f} MB"
+        if (used := memory_of_descendants(self._warm, memory)) > memory:
+            return "memory", f"the job used {used / 1e6:,.0f} MB, over its cap of {memory / 1e6:,.0f} MB"
         return None

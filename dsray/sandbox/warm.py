@@ -40,7 +40,7 @@ def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool, confin
     os.set_blocking(wake_up, False)
     signal.set_wakeup_fd(wake_up, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
-    actor.sendall(READY)
+    actor.sendall(READY + bytes([namespaces]))
     while True:
         message, files, _, _ = socket.recv_fds(actor, 8192, 1)
         if not message:

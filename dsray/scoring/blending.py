@@ -7,6 +7,7 @@ import numpy as np
 from dsray.core.node import Record
 from dsray.problems.pooling import Pooling, SurrogateLoss
 from dsray.scoring.scores import cross_fit_parts, fit_adjustment, loss_of
+from dsray.scoring.voting import Voter
 from dsray.tasks.task import Task
 
 _LEAST_WEIGHT = 0.02
@@ -54,7 +55,6 @@ class Mixer:
     ) -> None:
         self._branches, self._task, self._rows = branches, task, rows
         surrogate, pooling = task.kind.surrogate_loss(task.spec.trained_for), task.spec.pooling
-        assert surrogate is not None
         self._members, self._pooling, self._surrogate = members, pooling, surrogate
         self._used = np.arange(0, len(rows), members[0].size // _MOST_VALUES + 1)
         values = np.stack([pooling.scaled(member[self._used]) for member in members])
@@ -159,6 +159,12 @@ class Mixer:
         excess = 0.0 if self._surrogate.weights_sum_to_one else weights.sum() - 1
         slope = np.tensordot(errors, slopes * rows, axes=slopes.ndim) + 2 * _PULL_TO_ONE * excess
         return float((losses * rows).sum() + _PULL_TO_ONE * excess**2) / errors.shape[-1], slope / errors.shape[-1]
+
+
+def mixer_for(
+    task: Task, rows: np.ndarray, members: Sequence[np.ndarray], branches: Sequence[int | None] = ()
+) -> Mixer | Voter:
+    return Mixer(task, rows, members, branches) if task.kind.is_numeric else Voter(task, rows, members)
 
 
 def beyond_chance(gain: float, rows: int) -> float:

@@ -78,5 +78,5 @@ def _bins(column: pd.Series) -> pd.Series:
 def _output_names(task: Task) -> list[str]:
     spec = task.spec
     if not task.kind.has_probabilities:
-        return spec.targets
+        return task.kind.output_names(spec.targets)
     return [f"probability of {name}" for name in (spec.classes[1:] if spec.problem == "binary" else spec.classes)]

@@ -61,7 +61,11 @@ class FoldBuilder:
             raise DsrayError(f"The rows can't be cut by {scheme.column or 'repeats'!r}. Use --set split=random.")
         if len(folds) < count and (options.folds or not scheme.gap):
             self.findings.warn(f"The data allows only {len(folds)} of the {count} folds.")
-        repeats = _repeats(len(order), seconds) if is_free and not (unscored or self.deep) else 1
+        repeats = (
+            _repeats(len(order), seconds)
+            if is_free and not (unscored or self.deep or options.problem == "ranking")
+            else 1
+        )
         for repeat in range(1, repeats):
             folds += splitter.folds(labels, count, share, options.seed + repeat)
         manner = {

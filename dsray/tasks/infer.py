@@ -16,6 +16,7 @@ from dsray.core.splits import Fold, Splitter
 from dsray.core.utils.extras import has_extra, how_to_install
 from dsray.data.findings import FROM_OPTION, Findings
 from dsray.data.labels import Target, label_separator
+from dsray.data.media.files import FILE_NAME, MEDIA_KINDS
 from dsray.data.media.sizes import measure
 from dsray.data.media.store import rename_media
 from dsray.data.sources import Tables
@@ -31,6 +32,7 @@ from dsray.tasks.checks import check_drift, check_features, check_id
 from dsray.tasks.constraints import monotone_columns
 from dsray.tasks.folds import FoldBuilder
 from dsray.tasks.groups import FEWEST_ROWS
+from dsray.tasks.kinds.recognition import recognise_kind
 from dsray.tasks.media_columns import find_media, has_suffixes
 from dsray.tasks.objective import Objective, find_objective
 from dsray.tasks.own_metric import is_own
@@ -54,16 +56,19 @@ def infer_task(
     tables, options = (
         with_future(tables, options) if options.horizon else (_with_blank_test_rows(tables, options), options)
     )
+    tables, options, evidence = recognise_kind(tables, options)
     keys = named_keys(tables.train, options.group_column)
     options = options.model_copy(update={"group_column": None}) if len(keys or ()) > 1 else options
     tables, media_kinds = find_media(tables, options, findings)
+    tables = _with_sample_as_test(tables)
     _note_files(tables, options, findings)
     reader, listed, sample = TypedReader(tables.train, options), tables.test or tables.train, tables.sample
     roles = find_roles(tables, media_kinds, options, findings)
     targets, weights = _read_targets(tables, reader, roles, options, findings)
     rows = targets[0].rows
     id_column = find_id(tables, roles.targets, media_kinds, options, Findings() if options.horizon else findings)
-    asked = _as_text(sample)[asked_columns(sample, listed, roles.targets, id_column, findings)] if sample else None
+    outputs = roles.targets[:1] if options.problem == "survival" else roles.targets
+    asked = _as_text(sample)[asked_columns(sample, listed, outputs, id_column, findings)] if sample else None
     match = match_rows(sample, listed, id_column, list(asked)) if sample and asked is not None else None
     if match:
         findings.add("sample's rows", f"matched {match.how}", f"{sample and sample.name} and {listed.name}")
@@ -73,8 +78,10 @@ def infer_task(
     given = Given(targets, asked, tables.description, options, findings)
     objective = find_objective(given, weights is not None)
     kind = objective.kind
+    if kind.may_be_empty and "image" not in media_kinds.values():
+        raise DsrayError(f"No column of {tables.train.name} names the images of its {kind.name}. Set media=FOLDER.")
     features = assemble(tables, reader, roles, id_column, rows, objective, media_kinds, options, findings)
-    if not kind.is_numeric and not media_kinds and not has_extra("text"):
+    if kind.name == "text" and not media_kinds and not has_extra("text"):
         findings.warn(f"A network that writes texts needs the text extra. {how_to_install('text')}")
 
     if options.quantiles and (kind.name != "regression" or kind.targets > 1):
@@ -154,7 +161,9 @@ def infer_task(
         group_column=scheme.column if scheme.kind == "group" else None,
         has_sample=sample is not None,
         secret_paths=(*tables.secret_paths, *(root for root, _ in tables.media.roots if features.media.files)),
-        ids_have_suffix=all(has_suffixes(listed.text(own)[:100]) for own in listed.match(media_kinds).values()),
+        ids_have_suffix=all(
+            has_suffixes(listed.text(own)[:100], FILE_NAME) for own in listed.match(media_kinds).values()
+        ),
         media_sizes=measure(features.media.files.values()),
     )
     shuffled = features.train.take(order).reset_index(drop=True)
@@ -178,6 +187,7 @@ def infer_task(
         lookups=lookups,
         media=files,
     )
+    findings.give_sources(evidence)
     summary = TaskSummary(
         name=tables.name,
         metric=objective.metric.name,
@@ -206,10 +216,24 @@ def _with_blank_test_rows(tables: Tables, options: TaskOptions) -> Tables:
     return replace(tables, test=test.with_blank_rows(len(sample.frame) if sample else None))
 
 
+def _with_sample_as_test(tables: Tables) -> Tables:
+    """Take the sample's ids as the test rows, where all that is known of a row is in side tables."""
+    train, sample = tables.train, tables.sample
+    if tables.test or not (sample and tables.sides) or train.frame.shape[1] > sample.frame.shape[1]:
+        return tables
+    ids = sample.frame.iloc[:, :1]
+    return replace(tables, test=Table(f"the ids of {sample.name}", ids)) if train.match(ids) else tables
+
+
 def _is_adjusted(objective: Objective, is_forecast: bool) -> bool:
     """Return whether the metric may want other predictions than some models give, which are fitted to the mean."""
     metric, own = objective.metric, objective.own_metric
-    if metric.reads not in ("values", "probabilities") or objective.kind.name in ("multiclass", "ordinal"):
+    if metric.reads not in ("values", "probabilities") or objective.kind.name in (
+        "multiclass",
+        "ordinal",
+        "ranking",
+        "survival",
+    ):
         return False
     name = (own.spec.like if own else metric.name) or ""
     return not name or (name.startswith("pinball") and not is_forecast)
@@ -237,6 +261,8 @@ def _note_files(tables: Tables, options: TaskOptions, findings: Findings) -> Non
             )
             source = "no table lists them" if table.name.startswith("the ") else source
             findings.add(role, f"{table.name}, {len(table.frame):,} rows", source)
+    if tables.label_file:
+        findings.add("labels", tables.label_file, f"{tables.train.name} lacks the target")
     for fault in tables.unread:
         findings.warn(f"A side table is left out. {fault}")
 
@@ -251,15 +277,11 @@ def _read_targets(
     as_text = types == {"texts"}
     holds = "texts" if as_text else "classes" if types == {"classes"} or options.class_order else None
     targets = [read_target(reader, name, holds, tables.sample, tables.description) for name in roles.targets]
-    if (
-        len(targets) == 1
-        and not as_text
-        and options.problem in (None, "multilabel")
-        and label_separator(targets[0], bool(options.problem))
+    may_list = len(targets) == 1 and not as_text and options.problem in (None, "multilabel")
+    if (may_list and label_separator(targets[0], bool(options.problem))) or (
+        options.problem and KINDS[options.problem].may_be_empty
     ):
-        targets = [
-            Target(targets[0].name, np.arange(len(table.frame)), table.text(targets[0].name), None)
-        ]  # a list may be empty
+        targets = [Target(one.name, np.arange(len(table.frame)), table.text(one.name), None) for one in targets]
     rows = functools.reduce(np.intersect1d, (target.rows for target in targets))
     if dropped := len(table.frame) - len(rows):
         lacking = some_of(target.name for target in targets if len(target.rows) < len(table.frame))
@@ -314,7 +336,7 @@ def _check_metric_needs(objective: Objective, splitter: Splitter) -> None:
         raise DsrayError(f"The metric {name} takes the rows' groups. Name their column with --group-column.")
     if (
         not objective.own_metric
-        and needs
+        and "scales" in needs
         and splitter.times is not None
         and splitter.groups is None
         and not pd.Index(splitter.times).is_unique
@@ -330,7 +352,7 @@ def _check(
 ) -> None:
     if not objective.kind.is_numeric:  # it is meant to follow from its source
         return
-    labels, media = objective.labels, [column.name for column in features.columns if column.kind in ("image", "audio")]
+    labels, media = objective.labels, [column.name for column in features.columns if column.kind in MEDIA_KINDS]
     train, test = (frame.drop(columns=media) for frame in features.learnable)
     check_features(train, labels, bool(media), findings)
     if (name := features.bare_id) and scheme.kind == "random":

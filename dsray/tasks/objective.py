@@ -14,7 +14,11 @@ from dsray.problems.base import EncodedTarget, Given
 from dsray.tasks.own_metric import OwnMetric, is_own, try_out
 from dsray.tasks.problem import find_problem
 
-_OPTIONS_FOR = {"positive_label": "two classes", "class_order": "three classes or more", "submit": "classes"}
+_OPTIONS_FOR = {
+    "positive_label": "two classes or survival",
+    "class_order": "three classes or more",
+    "submit": "classes",
+}
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ def find_objective(given: Given, weighted: bool) -> Objective:
     target = KINDS[problem].encode(replace(given, description=description), metric)
     kind = KINDS[problem].sized_for(target.classes, [column.name for column in given.targets])
     if is_own(options.metric):
-        own = try_out(target.truth, kind, weighted, options, given.findings)
+        own = try_out(target.truth, given.targets[0].rows, kind, weighted, options, given.findings)
         metric, source = own.metric, f"{FROM_OPTION}; it reads {own.spec.reads}"
         if not options.direction:
             source += ", and a trial showed its direction"

@@ -24,6 +24,7 @@ from dsray.data.findings import Findings
 from dsray.metrics.catalog import MORE_ARGUMENTS, Metric, Reads
 from dsray.metrics.likeness import equivalent_metric
 from dsray.problems import ProblemKind
+from dsray.tasks.written.functions import WrittenFunctions
 
 _PROBE_ROWS = 2000
 
@@ -39,6 +40,7 @@ class OwnMetricSpec(Record):
     direction: Literal["maximize", "minimize"]
     perfect: float
     needs: tuple[str, ...] = ()
+    is_written: bool = False  # by a language model, and so run confined
     like: str | None = None  # the built-in metric that ranks predictions alike
 
 
@@ -52,7 +54,9 @@ class OwnMetric:
     @functools.cached_property
     def metric(self) -> Metric:
         spec = self.spec
-        load = functools.cache(lambda: _load(spec.origin, self.stored))
+        load = functools.cache(
+            lambda: WrittenFunctions(self.stored) if spec.is_written else _load(spec.origin, self.stored)
+        )
 
         def compute(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None, **more: Any) -> float:
             return _call(load(), truth, predicted, weights, more)
@@ -66,19 +70,20 @@ def is_own(metric: object) -> bool:
 
 
 def try_out(
-    labels: np.ndarray, kind: ProblemKind, weighted: bool, options: TaskOptions, findings: Findings
+    labels: np.ndarray, rows: np.ndarray, kind: ProblemKind, weighted: bool, options: TaskOptions, findings: Findings
 ) -> OwnMetric:
     """Call it on good and on shuffled predictions, which shows what it reads and which way is better."""
-    name, origin, stored = _store(options.metric)
-    function = _load(origin, stored)
+    written = options.metric if isinstance(options.metric, WrittenFunctions) else None
+    name, origin, stored = (written.name, None, written.stored) if written else _store(options.metric)
+    function = written or _load(origin, stored)
     if weighted and not _takes_weights(function):
         raise DsrayError(f"The rows have weights, so the metric {name} needs an argument sample_weight.")
     firsts = np.unique(labels, return_index=True)[1] if kind.classes and labels.ndim == 1 else np.arange(0)
-    truth = labels[np.union1d(firsts, np.linspace(0, len(labels) - 1, _PROBE_ROWS).astype(int))]
+    truth = labels[tried := np.union1d(firsts, np.linspace(0, len(labels) - 1, _PROBE_ROWS).astype(int))]
     weights, fault = np.ones(len(truth)) if weighted else None, "it gives right and wrong predictions the same score"
     # The real groups are not known yet, so the trial has made-up ones.
     groups = np.arange(len(truth)) // 10
-    offered = {"groups": groups, "y_train": truth, "groups_train": groups}
+    offered = {"groups": groups, "y_train": truth, "groups_train": groups, "rows": rows[tried]}
     more = {name: offered[name] for name in MORE_ARGUMENTS if name in _arguments(function)}
     for reads, good in kind.trial_predictions(truth, options).items():
         try:
@@ -93,10 +98,16 @@ def try_out(
                 findings.warn(f"Right predictions would {evident} {name}, but you asked to {options.direction} it.")
             direction = options.direction or evident
             spec = OwnMetricSpec(
-                name=name, origin=origin, reads=reads, direction=direction, perfect=best, needs=tuple(more)
+                name=name,
+                origin=origin,
+                reads=reads,
+                direction=direction,
+                perfect=best,
+                needs=tuple(more),
+                is_written=bool(written),
             )
             own = OwnMetric(spec, stored)
-            if reads in ("values", "probabilities") and kind.name != "ordinal":
+            if reads in ("values", "probabilities") and kind.name not in ("ordinal", "ranking", "survival"):
                 with contextlib.suppress(MetricFailed):
                     like = equivalent_metric(
                         functools.partial(_loss, own, truth, weights, more), truth, kind.perfect_predictions(truth)

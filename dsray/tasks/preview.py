@@ -83,6 +83,8 @@ def _spread(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _files(column: pd.Series, kind: str, sizes: MediaSizes) -> str:
     formats = ", ".join(column.str.rpartition(".")[2].value_counts().index[:4])
+    if kind == "signal":
+        return f"str, the path of a signal ({formats}): an array, or a table with a row for each step"
     if kind == "image":
         return f"str, the path of an image ({formats}), typically {sizes.width} by {sizes.height} pixels"
     return f"str, the path of a sound ({formats}), typically at {sizes.rate} Hz and up to {sizes.seconds:.1f} s long"

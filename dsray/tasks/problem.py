@@ -6,9 +6,9 @@ from dataclasses import replace
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.options import Problem
 from dsray.data.findings import FROM_OPTION
-from dsray.data.labels import Target, label_separator
+from dsray.data.labels import Target, label_key, label_separator
 from dsray.metrics.catalog import METRICS, ORDINAL_METRICS, Metric, asks_for_weights, find_metric
-from dsray.metrics.description import stated_metrics
+from dsray.metrics.description import stated_metrics, unscored_part
 from dsray.problems import KINDS
 from dsray.problems.base import Given
 from dsray.problems.classification import FEW_VALUES, has_too_many_values, is_about_one_class, shows_labels
@@ -25,6 +25,11 @@ def find_problem(given: Given, weighted: bool) -> tuple[Problem, Metric, str]:
         raise DsrayError(
             f"The metric {name} needs a weight for each row. Name their column with --weight-column, "
             "or give another --metric."
+        )
+    if name and not (options.metric or weighted) and (exception := unscored_part(given.description)):
+        raise DsrayError(
+            f"The description scores only a part: {exception[:150]!r}. Mark the rows that count with --weight-column, "
+            f"or the targets with --target, and confirm with --metric {name}."
         )
     metric = _for_targets(name, targets, literally=bool(options.metric)) if name else None
     is_ordinal = options.class_order and (metric is None or "ordinal" in metric.problems) and targets[0].count > 2
@@ -66,7 +71,7 @@ def _suits(name: str, given: Given) -> bool:
     targets, options = given.targets, given.options
     metric, target = _for_targets(name, targets, literally=False), targets[0]
     continuous = target.numbers is not None and target.count > max(FEW_VALUES, len(target.rows) / 5)
-    if continuous and "regression" not in metric.problems:
+    if continuous and metric.reads != "values" and "regression" not in metric.problems:
         return False
     problem = options.problem or _evident_problem(replace(given, asked=None), metric)
     if metric.reads == "texts" and not options.problem and not _is_wordy(target, metric):
@@ -80,19 +85,21 @@ def _for_targets(name: str, targets: Sequence[Target], literally: bool) -> Metri
         return find_metric(name)
     target = targets[0]
     lists_labels = len(targets) > 1 or bool(label_separator(target, insist=False))
-    if name.startswith("mean_"):  # the mean over the rows, where each has a list of labels
-        name = name.replace("mean_", "samples_" if lists_labels else "")
+    if name.startswith("mean_"):  # lists of labels are pooled
+        name = name.replace("mean_", "micro_" if lists_labels else "")
     if name == "exact_match" and not lists_labels and not _is_wordy(target, METRICS[name]):
         return METRICS["accuracy"]
     return find_metric(f"macro_{name}" if is_about_one_class(name) and target.count > 2 else name)
 
 
 def _for_problem(metric: Metric, problem: Problem) -> Metric:
+    if problem == "ranking" and (metric.name.startswith("map@") or metric.name == "average_precision"):
+        return find_metric(f"query_map@{metric.top}" if metric.top else "query_map")
     return METRICS["exact_match"] if problem == "text" and metric.name == "accuracy" else metric
 
 
 def _is_wordy(target: Target, metric: Metric) -> bool:
-    return metric.name == "edit_distance" or target.count > max(FEW_VALUES, min(1000, len(target.rows) / 10))
+    return metric.name != "exact_match" or target.count > max(FEW_VALUES, min(1000, len(target.rows) / 10))
 
 
 def _evident_problem(given: Given, metric: Metric | None) -> Problem:
@@ -101,7 +108,7 @@ def _evident_problem(given: Given, metric: Metric | None) -> Problem:
     free_text = len(targets) == 1 and target.numbers is None and has_too_many_values(target)
     if metric and metric.reads in ("values", "texts"):
         return metric.problems[0]
-    if metric and free_text and metric.name == "accuracy":
+    if metric and metric.name == "accuracy" and (free_text or _sample_has_new_words(given)):
         return "text"
     if metric and "regression" in metric.problems and count > 2:
         return "regression"
@@ -119,6 +126,14 @@ def _evident_problem(given: Given, metric: Metric | None) -> Problem:
         return "multiclass"
     few_whole = (target.numbers % 1 == 0).all() and count <= min(FEW_VALUES, len(target.rows) / 4)
     return "multiclass" if few_whole and (asked is None or shows_labels(given)) else "regression"
+
+
+def _sample_has_new_words(given: Given) -> bool:
+    """Return whether the sample shows that answers need not be among the training rows' many."""
+    target, asked = given.targets[0], given.asked
+    if asked is None or asked.shape[1] > 1 or target.numbers is not None or target.count <= FEW_VALUES:
+        return False
+    return len(set(map(label_key, asked.iloc[:10_000, 0])) - set(map(label_key, target.text.unique()))) > 2
 
 
 def _mismatch(metric: Metric, problem: Problem, targets: Sequence[Target]) -> str | None:

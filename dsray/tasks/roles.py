@@ -4,14 +4,19 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import pandas as pd
+
 from dsray.core.errors import DsrayError, did_you_mean, some_of
 from dsray.core.options import TaskOptions
 from dsray.data.findings import FROM_OPTION, Findings
 from dsray.data.labels import label_key
 from dsray.data.sources import Tables
 from dsray.data.tables import Table
+from dsray.metrics.catalog import METRICS
+from dsray.metrics.description import stated_metrics
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row_?names?|unnamed: 0)|.*[a-z](Id|ID)")
+_TARGET_NAME = re.compile(r"(?i)targets?|labels?")
 _WEIGHT_NAME = re.compile(r"(?i)(sample|row|case|instance)[ _]?weights?")
 
 
@@ -37,7 +42,7 @@ def find_roles(tables: Tables, media: Collection[str], options: TaskOptions, fin
     elif tables.labelled_by:
         targets, source = [train.frame.columns[-1]], tables.labelled_by
     else:
-        targets, source = _infer_targets(tables, media, only_in_train)
+        targets, source = _infer_targets(tables, media, only_in_train, options)
     findings.add("target", targets[0] if len(targets) == 1 else f"{len(targets)}: {some_of(targets)}", source)
     if clash := next((role for role, name in named.items() if name in targets), None):
         raise DsrayError(f"{named[clash]!r} can't be both the target and --{clash}-column. Check both.")
@@ -54,13 +59,21 @@ def named_targets(table: Table, given: str | tuple[str, ...]) -> list[str]:
     return list(dict.fromkeys(named_column(table, name, "target") for name in names))
 
 
-def _infer_targets(tables: Tables, media: Collection[str], only_in_train: list[str]) -> tuple[list[str], str]:
+def _infer_targets(
+    tables: Tables, media: Collection[str], only_in_train: list[str], options: TaskOptions
+) -> tuple[list[str], str]:
     train, test, sample = tables.train, tables.test, tables.sample
     if sample:
         shared = train.match(sample.frame)
         asked = [column for column in shared.values() if column in only_in_train]
         # A test table may hold the target too. Then the sample's other columns identify its rows.
         later = [column for name, column in shared.items() if name != sample.frame.columns[0]]
+        if (
+            test
+            and only_in_train
+            and any(not train.find(name) and not test.find(name) for name in sample.frame.columns[1:])
+        ):
+            later = []  # it asks for the target under another name
         filler = [name for name in later if sample.text(str(sample.find(name))).nunique() < 2]
         if asked := asked or filler or later:
             return asked, f"{sample.name} asks for {'it' if len(asked) == 1 else 'them'}"
@@ -72,6 +85,8 @@ def _infer_targets(tables: Tables, media: Collection[str], only_in_train: list[s
     unweighted = [name for name in only_in_train if not _WEIGHT_NAME.fullmatch(name)]
     if test and len(lacked := unweighted or only_in_train) == 1:
         return lacked, f"the one column that {test.name} lacks"
+    if sample and test and len(likely := _likely_targets(tables, lacked, options)) == 1:
+        return likely, f"of the columns that {test.name} lacks, its name or the metric points to it"
     if (
         media
         and len(others := [name for name in train.frame if name not in media and not ID_NAME.fullmatch(name)]) == 1
@@ -81,6 +96,18 @@ def _infer_targets(tables: Tables, media: Collection[str], only_in_train: list[s
         f"Can't tell which column of {train.name} to predict. "
         f"Name it with --target: {some_of(only_in_train or train.frame.columns, 8)}."
     )
+
+
+def _likely_targets(tables: Tables, lacked: list[str], options: TaskOptions) -> list[str]:
+    """Return the columns that are named as a target is, or else those of words, if the metric compares texts."""
+    if named := [name for name in lacked if _TARGET_NAME.fullmatch(name)]:
+        return named
+    stated = [options.metric] if options.metric else [one.metric for one in stated_metrics(tables.description).mentions]
+    if not any(isinstance(name, str) and name in METRICS and METRICS[name].reads == "texts" for name in stated):
+        return []
+    return [
+        name for name in lacked if pd.to_numeric(tables.train.text(name)[:1000], errors="coerce").isna().mean() > 0.5
+    ]
 
 
 def find_id(

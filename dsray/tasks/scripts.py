@@ -3,8 +3,9 @@
 import hashlib
 import os
 import re
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
 
@@ -16,15 +17,18 @@ from dsray.core.events import TaskSummary
 from dsray.core.node import Record
 from dsray.core.options import TaskOptions
 from dsray.core.utils.files import write_durably
+from dsray.data.archives import ARCHIVE_NAME
 from dsray.data.findings import FROM_OPTION, Findings
-from dsray.data.locate import description_in, is_visible, public_part, unpack
+from dsray.data.locate import description_in, is_visible, public_part, sample_in, unpack
+from dsray.data.media.files import is_archive
 from dsray.data.sources import Source
 from dsray.metrics.catalog import find_metric
 from dsray.metrics.description import stated_metrics
 
 Direction = Literal["maximize", "minimize"]
 
-_LISTED_PER_FOLDER, _MOST_LISTED = 6, 80
+_LISTED_PER_FOLDER, _MOST_LISTED, _LINES_FOR_A_READER = 6, 80, 3
+_SUBMISSION_HEADING = re.compile(r"(?im)^\W*submission (file|format)")
 _SAYS_DIRECTION: dict[Direction, str] = {
     "minimize": r"\b(lower|smaller|less)\b[^.]{0,30}\bbetter|\bminimi[sz]e|\b(lowest|smallest)\b.{0,40}\bwins",
     "maximize": r"\b(higher|larger|greater)\b[^.]{0,30}\bbetter|\bmaximi[sz]e|\b(highest|largest)\b.{0,40}\bwins",
@@ -34,6 +38,23 @@ _IMPLIES_DIRECTION: dict[Direction, str] = {
     "maximize": r"accuracy|precision|recall|correlation|similarity|reward|profit|dice|jaccard|intersection over"
     r"|area under|reciprocal rank|\b(iou|n?dcg|bleu|rouge|mrr|auc|f.?\d|f.?score|lwlrap)\b",
 }
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A task's folder, as a model's reader gets it."""
+
+    name: str
+    path: Path
+    description: str
+    listing: str
+    secret_paths: tuple[Path, ...]
+
+    @classmethod
+    def of(cls, source: Path, description: str | None) -> "Folder":
+        path, secrets = public_part(whole := source.resolve()), list[Path]()
+        listing = "\n".join(islice(_list_files(path, secrets, _LINES_FOR_A_READER), 3 * _MOST_LISTED))
+        return cls(whole.stem, path, description or _description_of(path), listing, tuple(secrets))
 
 
 class ScriptTask(Record):
@@ -46,11 +67,17 @@ class ScriptTask(Record):
     direction: Direction
     secret_paths: tuple[Path, ...]
 
-    def files(self) -> dict[str, Path]:
-        """Return what scripts may read, by each file's path in their copy."""
-        found = {f"input/{path.name}": path for path in self.inputs if path.is_file()}
+    def plain_inputs(self, hidden: Collection[Path]) -> tuple[Path, ...]:
+        """Return the inputs that hold nothing hidden and no link, and so can be read where they lie."""
+        plain = (root for root in self.inputs if not any(path.is_relative_to(root) for path in hidden))
+        return tuple(root for root in plain if not any(map(Path.is_symlink, chain([root], root.rglob("*")))))
+
+    def files(self, in_place: Collection[Path] = ()) -> dict[str, Path]:
+        """Return what scripts need a copy of, by each file's path in that."""
+        inputs = [path for path in self.inputs if path not in in_place]
+        found = {f"input/{path.name}": path for path in inputs if path.is_file()}
         secrets = set(self.secret_paths)
-        for root in self.inputs:
+        for root in inputs:
             for place, folders, names in os.walk(root):
                 folders[:] = [name for name in folders if Path(place, name) not in secrets]
                 paths = (Path(place, name) for name in names)
@@ -79,18 +106,35 @@ def _within(task_folder: Path, path: Path) -> Path | None:
     return copy if marker and (copy := task_folder / "input" / rest).exists() else None
 
 
+def is_competition(path: Path, description: str | None) -> bool:
+    """Return whether a path is an archive, or a folder with a description and with a submission's form."""
+    if not path.is_dir():
+        return path.is_file() and is_archive(path.name)
+    description = description or _description_of(public_part(path))
+    return bool(description.strip() and (_SUBMISSION_HEADING.search(description) or sample_in(public_part(path))))
+
+
+def _description_of(folder: Path) -> str:
+    return written.read_text("utf-8-sig", errors="replace") if (written := description_in(folder)) else ""
+
+
 def materialise(source: Source | None, make_folder: Callable[[], Path]) -> Source | None:
-    """Put a DataFrame or a zip into a folder, where a script can read it."""
+    """Put a DataFrame or an archive into a folder, where a script can read it."""
     if isinstance(source, pd.DataFrame):
         write_durably((folder := make_folder()) / "data.csv", source.to_csv(index=False))
         return folder
-    if source is not None and Path(source).suffix.lower() == ".zip":
+    if source is not None and ARCHIVE_NAME.search(Path(source).name):
         return unpack(Path(source).expanduser(), make_folder(), everything=True)
     return source
 
 
-def read_script_task(source: Source | None, goal: str | None, options: TaskOptions) -> tuple[ScriptTask, TaskSummary]:
-    """Read a task from a folder, a file, a Markdown file that states a bare goal, or nothing."""
+def read_script_task(
+    source: Source | None, goal: str | None, options: TaskOptions, hint: Direction | None = None
+) -> tuple[ScriptTask, TaskSummary]:
+    """Read a task from a folder, a file, a Markdown file that states a bare goal, or nothing.
+
+    `hint` is the direction as a language model read it, for a description that leaves it in doubt.
+    """
     findings, path = Findings(), None if source is None else Path(source).expanduser().resolve()
     if path and not path.exists():
         raise DsrayError(f"{source} does not exist. Give a folder or a file.")
@@ -104,7 +148,7 @@ def read_script_task(source: Source | None, goal: str | None, options: TaskOptio
     lines = _list_files(folder, secrets) if folder else [path.name] if path and path != written else []
     entries = sorted(folder.iterdir()) if folder else [path] if path and lines else []
     inputs = tuple(entry for entry in entries if is_visible(entry.name) and entry not in secrets)
-    metric, direction = _find_direction(goal, options, findings)
+    metric, direction = _find_direction(goal, options, hint, findings)
     findings.add("mode", f"free scripts, with {len(inputs)} inputs", "no table of labelled rows is scored")
     findings.add(
         "score", options.grader or "what each script prints", FROM_OPTION if grader else "there is no --grader"
@@ -135,7 +179,7 @@ def _absolute(grader: str | None) -> str | None:
     return whole
 
 
-def _list_files(root: Path, secrets: list[Path]) -> list[str]:
+def _list_files(root: Path, secrets: list[Path], first_lines: int = 1) -> list[str]:
     """List a few files of each folder. Add private folders, hidden files and earlier runs to `secrets`."""
     lines = []
     for place, folders, names in os.walk(root):
@@ -145,20 +189,24 @@ def _list_files(root: Path, secrets: list[Path]) -> list[str]:
         folders[:] = sorted(set(folders) - set(hidden))
         files = [here / name for name in sorted(names) if here / name not in secrets]
         shown = files[: _MOST_LISTED // 2 if here == root else _LISTED_PER_FOLDER]
-        lines += [f"{file.relative_to(root)} ({file.lstat().st_size:,} bytes){_first_line(file)}" for file in shown]
+        lines += [
+            f"{file.relative_to(root)} ({file.lstat().st_size:,} bytes){_start_of(file, first_lines)}" for file in shown
+        ]
         if len(files) > len(shown):
             lines.append(f"... and {len(files) - len(shown):,} more files in {here.relative_to(root)}/")
     return lines
 
 
-def _first_line(file: Path) -> str:
-    if file.suffix.lower() not in (".csv", ".tsv", ".jsonl") or not file.is_file():
+def _start_of(file: Path, lines: int) -> str:
+    if file.suffix.lower() not in (".csv", ".tsv", ".jsonl", *(".txt", ".json") * (lines > 1)) or not file.is_file():
         return ""
     with file.open(encoding="utf-8-sig", errors="replace") as text:
-        return f", which starts: {text.readline(200).strip()}"
+        return ", which starts: " + "\n    ".join(line[:200].strip() for line in text.read(20_000).splitlines()[:lines])
 
 
-def _find_direction(goal: str, options: TaskOptions, findings: Findings) -> tuple[str, Direction]:
+def _find_direction(
+    goal: str, options: TaskOptions, hint: Direction | None, findings: Findings
+) -> tuple[str, Direction]:
     if not isinstance(options.metric, str | None) or ":" in (options.metric or ""):
         raise DsrayError("A metric of your own needs a table's labels. To score free scripts, give --grader.")
     if options.direction:
@@ -166,12 +214,12 @@ def _find_direction(goal: str, options: TaskOptions, findings: Findings) -> tupl
     elif options.metric:
         name, direction, source = (metric := find_metric(options.metric)).name, metric.direction, FROM_OPTION
     else:
-        name, direction, source = _described_direction(goal)
+        name, direction, source = _described_direction(goal, hint)
     findings.add("metric", f"{name}, {direction}", source)
     return name, direction
 
 
-def _described_direction(goal: str) -> tuple[str, Direction, str]:
+def _described_direction(goal: str, hint: Direction | None) -> tuple[str, Direction, str]:
     mentions, where = stated_metrics(goal)
     known = [find_metric(found.metric.removeprefix("mean_")) for found in mentions if found.metric]
     said, is_sure = _directions(_SAYS_DIRECTION, goal), where or not all(found.is_everyday_word for found in mentions)
@@ -181,6 +229,8 @@ def _described_direction(goal: str) -> tuple[str, Direction, str]:
     for directions in (said, implied):
         if len(directions) == 1:
             return "score", directions.pop(), "the description"
+    if hint:
+        return "score", hint, "the model"
     if where or mentions or said:
         raise DsrayError(
             "The description doesn't show whether a higher score is better. Add --direction maximize or "

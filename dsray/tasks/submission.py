@@ -37,6 +37,7 @@ def asked_columns(
         if others := [name for name in others if name != names[0] and not sample.text(name).is_unique]:
             findings.warn(f"The submission keeps the values that {sample.name} has for {some_of(others)}.")
         return own
+    names = names[1:] if names[0] == "Unnamed: 0" and len(names) > 2 else names  # an index that pandas saved
     asked = [name for name in names if not listed.find(name)]
     if len(asked) > 1 and asked[0] == names[0] and not sample.find(id_column or ""):
         asked = asked[1:] if sample.text(names[0]).is_unique else asked  # an id that only the sample has

@@ -30,6 +30,7 @@ from dsray.problems.pooling import Pooling
 from dsray.tasks.own_metric import OwnMetric, OwnMetricSpec
 from dsray.tasks.sample_rows import DerivedId
 from dsray.tasks.submission import Layout
+from dsray.tasks.written.functions import WrittenFunctions
 
 
 class TaskSpec(Record):
@@ -68,7 +69,7 @@ class TaskSpec(Record):
 
     @property
     def media(self) -> dict[str, MediaKind]:
-        return {column.name: column.kind for column in self.columns if column.kind in ("image", "audio")}
+        return {column.name: column.kind for column in self.columns if column.kind in ("image", "audio", "signal")}
 
     def dataset(self, train: pd.DataFrame, test: pd.DataFrame, splitter: Splitter) -> Dataset:
         media, dated = tuple(self.media), tuple(join for join in self.joins if join.events)
@@ -159,6 +160,11 @@ class Task:
         wider = [name for names in self.dataset.feature_sets.values() for name in names]
         return self.dataset.train.drop(columns=[*self.spec.keys, *self.dataset.media, *wider])
 
+    def submission(self, predicted: np.ndarray, rule: np.ndarray | None) -> pd.DataFrame:
+        if self.own_metric and self.own_metric.spec.is_written:
+            return WrittenFunctions(self.own_metric.stored).submit(self.kind.unpacked(predicted)[self.layout.rows])
+        return self.layout.fill(predicted, rule)
+
     def weights_of(self, rows: np.ndarray) -> np.ndarray | None:
         return None if self.weights is None else self.weights[rows]
 
@@ -173,6 +179,7 @@ class Task:
         offered: dict[str, Callable[[], np.ndarray | None]] = {
             "scales": lambda: self.naive_errors(rows),
             "y_train": lambda: self.labels[self._history_order],
+            "rows": lambda: None if self.file_rows is None else self.file_rows[rows],
             "groups": lambda: None if groups is None else groups[rows],
             "groups_train": lambda: None if groups is None else groups[self._history_order],
         }

@@ -40,6 +40,7 @@ def close_parent(
     metrics = {"seconds": tree.elapsed} | ({} if score is None else {score_key(tree): score})
     tags = {"stop_reason": stop.reason if stop else "killed", "confined": flag(tree.confined)}
     tags |= {"cost_complete": flag(tree.cost_complete), **({"winning_node": winner.name} if winner else {})}
+    tags |= {"model_written_metric": flag(True)} if tree.start.task.written_by_model else {}
     tags |= {"verified": flag(tree.start.task.verified)} if tree.start.task.scored else {}
     notes = [f"[The nodes, best first]({nodes_page(client, experiment, run_id, tree)})"]
     if winner and score is not None:

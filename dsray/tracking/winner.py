@@ -176,7 +176,7 @@ def _input_type(column: Column) -> str | AnyType:
     """
     if column.fractional and not column.spelling.percent:
         return "double"
-    words = column.kind in ("text", "image", "audio") or any(
+    words = column.kind in ("text", "image", "audio", "signal") or any(
         level[:1].isalpha() and level.lower() not in ("true", "false") for level in column.levels
     )
     return "string" if words else AnyType()  # type: ignore[no-untyped-call]

@@ -7,6 +7,7 @@ import queue
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, InvalidStateError, wait
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,8 @@ _STAND_IN = Share(threads=1, memory=4 * 10**9)
 class RayPool:
     """Jobs may be submitted at once. They start when Ray and a worker are up.
 
-    `files` are what jobs may read, and `libraries` the versions that their code needs on every machine.
+    `files` are what jobs get copies of, and `in_place` what they read where it lies. `libraries` are the versions that
+    their code needs on every machine.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class RayPool:
         hidden: tuple[Path, ...],
         files: Mapping[str, Path] = {},
         libraries: Mapping[str, str] = {},
+        in_place: tuple[Path, ...] = (),
     ) -> None:
         self.ready: Future[WorkersReady] = Future()
         self._cluster, self._options = cluster, (options := cluster.options)
@@ -75,7 +78,7 @@ class RayPool:
         self._starved = dict.fromkeys(DEVICES, 0.0)
         context = PoolContext(
             cluster=cluster,
-            settings=_settings(cluster, hidden),
+            settings=replace(_settings(cluster, hidden), in_place=in_place),
             libraries=libraries_needed(_SAME_VERSION, _ANY_VERSION) | dict(libraries),
             files=lambda: (
                 {DATASET: pickle.dumps(dataset, pickle.HIGHEST_PROTOCOL)}

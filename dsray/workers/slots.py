@@ -1,10 +1,11 @@
 """A slot is a place for one worker on one machine. Its thread keeps an actor there, and feeds it jobs."""
 
 import contextlib
+import math
 import queue
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from dsray.core.jobs import Job, JobResult
 from dsray.sandbox.job_files import WorkerSettings
 from dsray.sandbox.transfer import batches
 from dsray.workers.cluster import Closed, Cluster, Lost
+from dsray.workers.gpu_loans import GpuLoans
 from dsray.workers.remote import Remote, Unfit
 from dsray.workers.shares import Machine, Share
 from dsray.workers.worker import DATA_COPIED
@@ -59,11 +61,14 @@ class MachineSlots:
     machine: Machine
     slots: list["WorkerSlot"] = field(default_factory=list)
     copying: threading.Lock = field(default_factory=threading.Lock)
+    loans: GpuLoans = field(default_factory=GpuLoans)
 
     def has_cores_for(self, slot: "WorkerSlot") -> bool:
         """Return whether a slot may take a job. CPU workers make way for those that feed GPUs, but one always runs."""
         busy, on_cpus = [s for s in self.slots if s.queued], [s for s in self.slots if not s.share.gpus]
-        if slot.share.gpus or all(other.share.gpus for other in busy):
+        if slot.share.gpus:
+            return not self.loans.is_busy(slot)
+        if all(other.share.gpus for other in busy):
             return True
         return sum(s.share.threads for s in [*busy, slot]) <= sum(s.share.threads for s in on_cpus)
 
@@ -79,6 +84,7 @@ class WorkerSlot:
         self.gone = threading.Event()
         self.remote: Remote | None = None
         self._number, self._host, self._job_queue, self._context = number, host, job_queue, context
+        self._gpu_ids: list[str] = []  # those that it could share with another worker's job
         self._since = time.monotonic()
         self._suspect: QueuedJob | None = None  # what the last actor was running when it died
         self._due = not share.gpus  # to start without waiting for a job
@@ -92,6 +98,14 @@ class WorkerSlot:
     def is_blocked(self) -> bool:
         """Whether others hold its resources, or its machine doesn't answer."""
         return self.state == "starting" and self.is_unplaced and time.monotonic() - self._since > _BLOCKED_AFTER
+
+    @property
+    def can_lend(self) -> bool:
+        return self.share.gpus >= 1 and not (self.fault or self.gone.is_set() or self.is_blocked)
+
+    def wake(self) -> bool:
+        self._due = True
+        return self.state == "ready"
 
     def cancel(self, job: Job) -> None:
         if (queued := self.queued) and queued.job is job and (remote := self.remote):
@@ -143,6 +157,7 @@ class WorkerSlot:
                     remote.call("receive", batch)
                 remote.call("receive", [(DATA_COPIED, 0, b"")])
         confined = remote.call("prepare")
+        self._gpu_ids = remote.call("gpu_ids") if share.gpus >= 1 else []
         self.state = "ready"
         context.on_ready(confined)
         return remote
@@ -159,6 +174,16 @@ class WorkerSlot:
                 self._due = False
                 return
 
+    @contextlib.contextmanager
+    def _borrowed_gpus(self, job: Job) -> Iterator[list[str]]:
+        """Yield the GPUs that a job gets beside this worker's own."""
+        if self.share.gpus < 1:
+            yield []
+            return
+        lenders = math.ceil(job.needs.most_gpus / self.share.gpus) - 1 if self._gpu_ids else 0
+        with self._host.loans.borrow(self, lenders, lambda: self._host.slots) as others:
+            yield [name for other in others for name in other._gpu_ids]
+
     def _run(self, remote: Remote, queued: QueuedJob) -> None:
         job = queued.job
         if queued.future.done():
@@ -168,7 +193,10 @@ class WorkerSlot:
         else:
             self.queued = queued
             try:
-                result = remote.call("run", job, (job.finish_by or float("inf")) - time.monotonic())
+                with self._borrowed_gpus(job) as ids:
+                    if queued.future.done():
+                        return
+                    result = remote.call("run", job, (job.finish_by or float("inf")) - time.monotonic(), ids)
             except (Lost, Unfit) as error:
                 if isinstance(error, Lost):
                     self._suspect, queued.losses, queued.cause = queued, queued.losses + 1, str(error)[:200]

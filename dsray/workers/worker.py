@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import pickle
 import shutil
 import signal
@@ -9,6 +10,7 @@ import tempfile
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -53,10 +55,11 @@ class Worker:
         self._readable = None
         if settings.confine and landlock_works():
             hidden = (*settings.hidden, self._workspace)
-            self._readable = [*readable_paths(hidden, settings.network), self._workspace / FILES]
+            self._readable = [*readable_paths(hidden, settings.network), self._workspace / FILES, *settings.in_place]
         self._cancelled: deque[str] = deque(maxlen=64)
         self._running = threading.Lock()
         self._stopping = False
+        self._borrowed: tuple[str, ...] = ()  # the GPUs of other workers that the running job has
 
     def has_data(self) -> bool:
         return (self._workspace / DATA_COPIED).exists()
@@ -71,8 +74,14 @@ class Worker:
             self._probe_gpu()
         return self._readable is not None
 
-    def run(self, job: Job, finish_in: float) -> JobResult:
+    def gpu_ids(self) -> list[str]:
+        """Return its GPUs, or none if a job's processes could not talk to one another here."""
+        can_talk = self._readable is None or self._settings.network or self._supervisor.has_namespaces
+        return _visible_gpus() if can_talk else []
+
+    def run(self, job: Job, finish_in: float, borrowed_gpus: Sequence[str] = ()) -> JobResult:
         with self._running:
+            self._borrowed = tuple(borrowed_gpus)
             started = time.monotonic()
             try:
                 downloads = self._download(job)
@@ -90,7 +99,8 @@ class Worker:
                 result = self._run(job, started + finish_in, downloads, embeddings)
                 result = replace(result, log=earlier + result.log)
             seconds = time.monotonic() - started
-            return replace(result, seconds=seconds, gpu_seconds=seconds * self._settings.gpus, embed_seconds=shared)
+            gpu_seconds = seconds * (self._settings.gpus + len(borrowed_gpus))
+            return replace(result, seconds=seconds, gpu_seconds=gpu_seconds, embed_seconds=shared)
 
     def cancel(self, name: str) -> None:
         self._cancelled.append(name)
@@ -149,8 +159,11 @@ class Worker:
         # An embedding is shared, so it must not see the checkpoints of a job that had labels.
         folder = JobFolder(self._workspace / (f"{job.name}-embed" if keep_as else job.name))
         folder.scratch.mkdir(parents=True, exist_ok=True)  # an attempt whose worker died may have left checkpoints
+        shares = 1 + len(self._borrowed) // max(1, int(settings.gpus))  # it has the lenders' memory too
         setup = JobSetup(
-            settings=replace(settings, hub={}, pip={}),  # they may hold tokens, and a job can read this
+            settings=replace(
+                settings, memory=settings.memory * shares, hub={}, pip={}
+            ),  # they may hold tokens, and a job can read this
             dataset=self._workspace / DATASET,
             files=self._workspace / FILES,
             deadline=min(finish_by, time.monotonic() + job.time_limit),
@@ -159,11 +172,13 @@ class Worker:
             gpu=settings.gpus > 0,
             embeddings=embeddings,
             packages=downloads.packages,
+            gpu_ids=(*_visible_gpus(), *self._borrowed) if settings.gpus else (),
+            loopback=job.needs.most_gpus > 1 or settings.gpus > 1,
         )
         folder.setup.write_bytes(pickle.dumps(setup))
         with folder.job.open("wb") as file:
             pickle.dump(job, file, pickle.HIGHEST_PROTOCOL)  # which writes arrays without copying them
-        status, failure = self._supervisor.run(job, folder, log, lambda: self._is_unwanted(job))
+        status, failure = self._supervisor.run(job, folder, log, setup.settings.memory, lambda: self._is_unwanted(job))
         if failure is None and -status in (signal.SIGTERM, signal.SIGKILL):
             raise Interrupted(f"it was ended by signal {-status}, as when a machine runs out of memory")
         if failure and time.monotonic() - self.heard > _FORSAKEN_AFTER:
@@ -185,3 +200,8 @@ class Worker:
 
     def _is_unwanted(self, job: Job) -> bool:
         return self._stopping or job.name in self._cancelled or time.monotonic() - self.heard > _FORSAKEN_AFTER
+
+
+def _visible_gpus() -> list[str]:
+    """Return the GPUs that Ray gave this actor."""
+    return list(filter(None, os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")))

@@ -1,5 +1,7 @@
 """The same prediction for every row."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -19,7 +21,11 @@ def baseline(data: Profile) -> Recipe:
 
 
 def fit(X: pd.DataFrame, y: Array, context: Context) -> Predict:
-    if PROBLEM == "text":
+    if PROBLEM == "survival":
+        constant: Any = 0.5
+    elif PROBLEM in ("masks", "boxes"):
+        constant = ""
+    elif PROBLEM == "text":
         texts, counts = np.unique(y, return_counts=True)
         constant = texts[counts.argmax()]
     elif PROBLEM == "multiclass":

@@ -54,7 +54,7 @@ def frozen_recipe(data: Profile, sounds: bool) -> Recipe:
         "frozen network on images",
         "A kernel model on what a pretrained image network sees in each image.",
         {"SPECTROGRAMS": sounds, "SIZE": size},
-        when=bool(data.sounds if sounds else data.images),
+        when=bool(data.sounds if sounds else data.images) and not data.regions,
         extra="vision",
         gain=20,
         seconds=head_seconds(data),

@@ -11,11 +11,11 @@ from torch import nn
 from torch.nn import functional as F
 
 from dsray.ml import Array, Context, Predict
-from dsray.ml.changes import batch_remedies, longer_training, training_seconds
+from dsray.ml.changes import batch_remedies, gpus_for_a_fold, longer_training, training_seconds
 from dsray.ml.media import read_image
 from dsray.ml.sounds import read_spectrogram
 from dsray.ml.task import GPUS, IMAGES, SOUNDS
-from dsray.ml.training import BATCH, fine_tune
+from dsray.ml.training import BATCH, PROCESSES, fine_tune
 from dsray.recipes import Change, Profile, Recipe, Remedy, recipe
 
 BACKBONE = "timm/resnet50.a1_in1k" if GPUS else "timm/resnet18.a1_in1k"
@@ -27,7 +27,7 @@ ERASE = False
 FILE_COLUMNS = SOUNDS if SPECTROGRAMS else IMAGES
 MODEL = BACKBONE.removeprefix("timm/") if FROM_SCRATCH else f"hf-hub:{BACKBONE}"
 MOST_CACHED = 300_000_000 // (3 * SIZE**2)  # decoded images, which later epochs need not read again
-GPU = True
+GPU = PROCESSES if PROCESSES > 1 else True
 PRETRAINED = [] if FROM_SCRATCH else [BACKBONE]
 SPACE = {
     "learning_rate": {"low": 1e-4, "high": 5e-3, "log": True, "default": 1e-3},
@@ -58,8 +58,8 @@ def tuned_recipe(data: Profile, sounds: bool) -> Recipe:
     return Recipe(
         "fine-tuned network on images",
         "Train all of a pretrained image network on the images, with random shifts.",
-        {"SPECTROGRAMS": sounds, "SIZE": size, "EPOCHS": epochs},
-        when=bool(data.sounds if sounds else data.images) and data.problem != "text",
+        {"SPECTROGRAMS": sounds, "SIZE": size, "EPOCHS": epochs, "PROCESSES": gpus_for_a_fold(data, epoch * epochs)},
+        when=bool(data.sounds if sounds else data.images) and data.numeric,
         extra="vision",
         gain=40 if data.gpus else 8,
         seconds=training_seconds(data, epoch, epochs, fewest=1),

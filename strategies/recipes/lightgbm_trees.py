@@ -25,7 +25,7 @@ from dsray.ml.columns import Table
 from dsray.ml.encoders import TargetEncoder
 from dsray.ml.features import LinearStacker
 from dsray.ml.interactions import FORMULAS, make_columns
-from dsray.ml.splits import inner_folds
+from dsray.ml.splits import inner_folds, stop_in_time
 from dsray.ml.tables import fit_table
 from dsray.ml.task import ABSOLUTE, CLASSIFIES, COLUMNS, FORWARD_IN_TIME, OUTPUTS, QUANTILE, ROWS
 from dsray.recipes import Change, Profile, Recipe, Remedy, recipe
@@ -224,14 +224,3 @@ def boost(features: Array, y: Array, categorical: list[int], context: Context) -
         params["learning_rate"], rounds = rate, min(round(distance / rate), ROUNDS)
         booster = lgb.train(params, dataset(slice(None)), rounds, callbacks=[stop_in_time(context, 0.7)])
     return booster
-
-
-def stop_in_time(context: Context, share: float) -> Callable[..., None]:
-    """Return a callback that stops training once it has used this share of the time that is left."""
-    reserve = context.seconds_left * (1 - share)
-
-    def check(state: Any) -> None:
-        if context.seconds_left < reserve:
-            raise lgb.callback.EarlyStopException(state.iteration, state.evaluation_result_list)
-
-    return check

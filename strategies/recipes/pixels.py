@@ -26,7 +26,7 @@ def pixels(data: Profile) -> Recipe:
         "pixels and edges",
         "A kernel model on a thumbnail of each image, its colours and the directions of its edges.",
         {"SIDE": min(data.image_side, 12)},
-        when=bool(data.images),
+        when=bool(data.images) and not data.regions,
         gain=6 if data.image_side <= 32 else 2,
         seconds=head_seconds(data),
         once=decoding + data.files * 0.0006,

@@ -23,7 +23,7 @@ def spectrum(data: Profile) -> Recipe:
     return Recipe(
         "spectrum",
         "A kernel model on how loud each band of the sound is, and how that changes.",
-        when=bool(data.sounds),
+        when=bool(data.sounds) and not data.regions,
         gain=5,
         seconds=head_seconds(data),
         once=once,

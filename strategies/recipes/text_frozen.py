@@ -28,7 +28,7 @@ def text_frozen(data: Profile) -> Recipe:
         "frozen text network",
         "A kernel model on a pretrained network's embedding of each row's text.",
         {"TOKENS": tokens},
-        when=data.texts > 0 and data.problem != "text",
+        when=data.texts > 0 and data.numeric,
         extra="text",
         gain=10,
         seconds=head_seconds(data),

@@ -8,16 +8,16 @@ from torch import nn
 from transformers import AutoModel, AutoTokenizer
 
 from dsray.ml import Array, Context, Predict
-from dsray.ml.changes import batch_remedies, longer_training, training_seconds
+from dsray.ml.changes import batch_remedies, gpus_for_a_fold, longer_training, training_seconds
 from dsray.ml.media import row_texts
 from dsray.ml.task import GPUS
-from dsray.ml.training import fine_tune
+from dsray.ml.training import PROCESSES, fine_tune
 from dsray.recipes import Change, Profile, Recipe, Remedy, recipe
 
 MINI = "sentence-transformers/all-MiniLM-L6-v2"
 BACKBONE = "distilbert/distilbert-base-uncased" if GPUS else MINI
 TOKENS = 96
-GPU = True
+GPU = PROCESSES if PROCESSES > 1 else True
 PRETRAINED = [BACKBONE]
 SPACE = {"learning_rate": {"low": 1e-5, "high": 3e-4, "log": True, "default": 1.4e-4 if BACKBONE == MINI else 6e-5}}
 
@@ -31,8 +31,14 @@ def text_tuned(data: Profile) -> Recipe:
     return Recipe(
         "fine-tuned text network",
         "Train all of a pretrained transformer on the texts.",
-        {"TOKENS": tokens, "BATCH": 16, "EPOCHS": epochs, "PREDICTION_COST": 0.6},
-        when=data.texts > 0 and data.problem != "text",
+        {
+            "TOKENS": tokens,
+            "BATCH": 16,
+            "EPOCHS": epochs,
+            "PROCESSES": gpus_for_a_fold(data, epoch * epochs),
+            "PREDICTION_COST": 0.6,
+        },
+        when=data.texts > 0 and data.numeric,
         extra="text",
         gain=40 if data.gpus else 10,
         seconds=training_seconds(data, epoch, epochs, fewest=min(0.8, 8000 / data.rows)),

@@ -133,6 +133,11 @@ def test_without_namespaces_jobs_are_still_confined(tmp_path):
     body = """
         from sklearn.ensemble import RandomForestRegressor
         RandomForestRegressor(3, n_jobs=2).fit(X[["x"]], y)
+        if importlib.util.find_spec("torch"):
+            import torch
+            batches = torch.utils.data.DataLoader([torch.full((3,), k) for k in range(8)], 2, num_workers=2)
+            assert [batch.sum().item() for batch in batches] == [3, 15, 27, 39]
+            assert len(list(torch.utils.data.DataLoader(range(6), 2, num_workers=1))) == 3
         assert not os.access("/dev/shm/dsray-test", os.F_OK)
         try:
             open("/dev/shm/dsray-test", "w")
@@ -142,7 +147,7 @@ def test_without_namespaces_jobs_are_still_confined(tmp_path):
     """
     command = [
         *without("unshare"),
-        *run_arguments(tmp_path, probe=candidate(body)),
+        *run_arguments(tmp_path, probe=candidate(body, "import importlib.util")),
         "--set",
         "require_confinement=true",
     ]

@@ -74,6 +74,6 @@ def next_worker(shipped, settings):
     """The actor's end: a new worker, with the warm process of the last."""
     own_folder = Path(tempfile.gettempdir(), workspace.new_name())
     kept = _KeptSupervisor.only = _KeptSupervisor.only or _KeptSupervisor(settings, own_folder, shipped)
-    kept._memory, worker.Supervisor = settings.memory, lambda *_: kept
+    worker.Supervisor = lambda *_: kept
     Path(tempfile.gettempdir(), settings.workspace).mkdir(exist_ok=True)
     return worker.Worker(shipped, settings)

@@ -65,6 +65,13 @@ def write_file(path, level, seed=0):
         sound.writeframes((tone * 9000).astype("<i2").tobytes())
 
 
+def with_files(task, folder):
+    place_media(task.media, folder)
+    return replace(
+        task, dataset=replace(task.dataset, train=with_paths(task.dataset.train, task.dataset.media, folder))
+    )
+
+
 def media_task(folder, suffix, count=45, **options):
     """Each target follows from the file. The one named `both` also needs the column `x`."""
     level, x = np.arange(count) % 3, np.random.default_rng(0).normal(size=count).round(2)
@@ -74,9 +81,7 @@ def media_task(folder, suffix, count=45, **options):
         write_file(folder / "files" / name, level[number], number)
     targets = [options["target"]] if isinstance(options["target"], str) else options["target"]
     rows[["file", *targets, *["x"] * ("both" in targets)]].to_csv(folder / "train.csv", index=False)
-    task = infer(folder, **options)[0]
-    place_media(task.media, copies := folder / "private")
-    return replace(task, dataset=replace(task.dataset, train=with_paths(task.dataset.train, ["file"], copies)))
+    return with_files(infer(folder, **options)[0], folder / "private")
 
 
 def plurals(count=120):

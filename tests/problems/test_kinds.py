@@ -5,7 +5,8 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import pytest
-from recipe_support import catalog_for, plurals
+from recipe_support import catalog_for, plurals, with_files
+from region_support import box_table, mask_table
 from support import Story, infer, make_rows, submit, train_here
 
 from dsray import DsrayError
@@ -33,13 +34,20 @@ EXAMPLES = [
     ("regression", make_rows(), {"metric": "rmsle"}),
     ("regression", make_rows().assign(z=lambda rows: rows.x**2), {"target": ["y", "z"]}),
     ("text", plurals(), {}),
+    ("ranking", make_rows("ordinal").assign(query_id=lambda rows: rows.id % 30), {}),
+    ("survival", make_rows().assign(died=lambda rows: rows.id % 3 > 0), {"target": ["died", "y"]}),
+    ("masks", mask_table, {}),
+    ("boxes", box_table, {"target": None}),
 ]
 
 
 @pytest.fixture(scope="module", params=EXAMPLES, ids=lambda example: example[0])
-def task(request):
+def task(request, tmp_path_factory):
     name, rows, options = request.param
-    return infer(rows, **{"target": "y", "problem": name} | options)[0]
+    task = infer(
+        rows(tmp_path_factory.mktemp(name)) if callable(rows) else rows, **{"target": "y", "problem": name} | options
+    )[0]
+    return with_files(task, tmp_path_factory.mktemp("copies")) if task.media else task
 
 
 def test_every_kind_is_an_option_and_has_an_example():
@@ -54,7 +62,7 @@ def test_right_predictions_score_perfectly_and_survive_storage(task, tmp_path):
     task.save(tmp_path)
     loaded = Task.load(tmp_path)
     assert score(loaded, rows, task.spec.pooling.mix([stored, stored], [0.5, 0.5])).loss < 1e-4
-    assert len(loaded.layout.fill(stored, fit_rule(loaded, rows, stored))) == len(rows)
+    assert len(loaded.layout.fill(stored, fit_rule(loaded, rows, stored))) == (len(task.dataset.test) or len(rows))
     names = task.spec.classes, task.spec.targets
     for table in (kind.predicted_table(stored, *names), kind.actual_table(task.labels[rows], *names)):
         assert len(table) == len(rows) and table.notna().all(axis=None)
@@ -63,22 +71,28 @@ def test_right_predictions_score_perfectly_and_survive_storage(task, tmp_path):
 
 
 def test_a_recipe_suits_it_and_a_blends_code_gives_what_was_scored(task, tmp_path):
-    catalog, fold, kind = catalog_for(task, ["linear", "forest", "analogy"]), task.folds[0], task.kind
-    story, folder = Story(), RunFolder(tmp_path)
+    catalog = catalog_for(task, ["linear", "forest", "analogy", "mask_trees", "box_trees"])
+    story, folder, fold, kind = Story(), RunFolder(tmp_path), task.folds[0], task.kind
+    quicker = {"PIXELS": 3000} if kind.may_be_empty else {}
+    codes = [catalog.code(name, recipe.settings | quicker) for name, recipe in catalog.recipes.items()]
+    codes += [codes[0].replace("context.seed", "7")] * (len(codes) == 1)
 
     def predicted(code):
         return kind.check(train_here(code, task, fold, tmp_path)(task.dataset.train.take(fold.held)), len(fold.held))
 
-    members = [predicted(code) for code in catalog.drafts.values()]
-    assert "`predict`" in kind.instructions() and "'y'" in describe_target(task) + diagnose(task)
+    members = [predicted(code) for code in codes]
+    assert "`predict`" in kind.instructions() and repr(task.spec.targets[0]) in describe_target(task) + diagnose(task)
     assert "of the loss" in analyse_errors(task, fold.held, members[0]) or not kind.is_numeric
-    if kind.surrogate_loss(task.metric.name):
-        for code in catalog.drafts.values():
-            node = story.request(Request(step="draft"), params=complete_params(read_space(code), {}))
-            write_durably(folder.code(node), code)
-        code = blend_source(folder, story.tree, task, {0: 0.7, 1: 0.3})
+    for code in codes:
+        node = story.request(Request(step="draft"), params=complete_params(read_space(code), {}))
+        write_durably(folder.code(node), code)
+    code = blend_source(folder, story.tree, task, {0: 0.7, 1: 0.3})
+    blended, scored = predicted(code), task.spec.pooling.mix(members, [0.7, 0.3])
+    if kind.is_numeric:
         assert code.count("class Columns") == code.count("def fit_table") == 1
-        np.testing.assert_allclose(predicted(code), task.spec.pooling.mix(members, [0.7, 0.3]), atol=1e-6)
+        np.testing.assert_allclose(blended, scored, atol=1e-6)
+    else:
+        assert score(task, fold.held, blended).loss == pytest.approx(score(task, fold.held, scored).loss, abs=1e-3)
 
 
 def test_shares_are_submitted_as_they_are_scored():

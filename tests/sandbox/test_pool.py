@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pandas as pd
@@ -72,6 +72,27 @@ def test_each_gpu_job_sees_only_its_own_and_cpu_jobs_none(shared_ray):
     assert (on_cpu.log.strip(), on_cpu.gpu_seconds) == ("''", 0)
     assert sorted(result.log.strip() for result in results) == ["'0'", "'0'", "'1'"]
     assert all(result.gpu_seconds == result.seconds / 2 for result in results)
+
+
+def test_a_job_gets_several_gpus_once_they_are_idle_and_a_loopback_of_its_own(shared_ray):
+    need_landlock()
+    mark = unique_mark()
+    hold = candidate(f"subprocess.run(['sleep', '{mark}'])", "GPU = True")
+    with socket.create_server(("127.0.0.1", 0)) as ours, open_pool(workers=2, threads=1) as pool:
+        talks = f"""
+            own = socket.create_server(("127.0.0.1", {ours.getsockname()[1]}))  # which is taken outside
+            socket.create_connection(own.getsockname())
+            print(context.gpus, sorted(os.environ["CUDA_VISIBLE_DEVICES"].split(",")))
+        """
+        held = pool.submit(job_for(hold, time_limit=300), 0)
+        sleeper = wait_until(lambda: sleepers(mark))[0]
+        both = pool.submit(job_for(candidate(talks, "import socket\nGPU = 8")), 1)
+        assert not wait([both], 1).done
+        sleeper.kill()
+        result = both.result(120)
+        alone = pool.submit(job_for(candidate(talks, "import socket\nGPU = True")), 2).result(120)
+    assert held.result().failure is None and result.log.strip() == "2 ['0', '1']"
+    assert result.gpu_seconds == 2 * result.seconds and "Error" in alone.failure[1]
 
 
 def test_cpu_nodes_go_on_beside_a_gpu_node_whose_seconds_are_kept(shared_ray, tmp_path):
@@ -179,7 +200,7 @@ def test_embeddings_are_kept_across_changes_that_cannot_affect_them():
     code = "import os\nSIZE = {}\nRATE = {}\ndef embed(rows, context): return read(rows)\ndef read(rows): return SIZE\n"
     first, other_rate, other_size = (read_needs(code.format(*values)).embedding for values in ((1, 1), (1, 2), (2, 1)))
     assert first == other_rate != other_size and read_needs("GPU = True").embedding is None
-    for mistake in ("GPU = 1", "GPU = os.environ", "PRETRAINED = 'a/b'", "PRETRAINED = ['../up']"):
+    for mistake in ("GPU = 1.5", "GPU = os.environ", "PRETRAINED = 'a/b'", "PRETRAINED = ['../up']"):
         with pytest.raises(InvalidCandidate):
             read_needs(mistake)
 

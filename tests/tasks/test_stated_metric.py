@@ -72,7 +72,7 @@ def test_the_stated_metric(text, metric):
 @pytest.mark.parametrize(
     ("kind", "text", "message"),
     [
-        ("regression", "Scored on NDCG.", "'NDCG', which dsray lacks"),
+        ("regression", "Scored on MRR.", "'MRR', which dsray lacks"),
         ("regression", "Submissions are scored by the mean angular error.", "no metric that dsray knows"),
         ("regression", "Scored by pinball loss.", "without a number"),
         ("regression", "Scored by RMSE and MAE.", "several metrics: 'RMSE', 'MAE'"),

@@ -66,8 +66,7 @@ class LoadedTables:
 
 
 def _may_be_table(path: Path) -> bool:
-    named = TABLE_NAME.search(path.name) or path.suffix.lower() == ".json"
-    return bool(named) and path.suffix.lower() != ".txt" and path.is_file()
+    return bool(TABLE_NAME.search(path.name)) and path.suffix.lower() != ".txt" and path.is_file()
 
 
 def _typed(reader: TypedReader, column: str) -> pd.Series:

@@ -10,7 +10,7 @@ from dsray.core.code.source import assigned, defined_names, parse_quietly
 from dsray.core.code.space import InvalidCandidate
 
 _MODEL_NAME = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?")
-_MOST_MODELS = 8
+_MOST_MODELS, _MOST_GPUS = 8, 64
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,15 @@ class Needs:
     pretrained: tuple[str, ...] = ()  # models on the Hugging Face hub
     embedding: str | None = None  # equal for modules whose `embed` does the same
     packages: tuple[str, ...] = ()  # by their normalised names
+    most_gpus: int = 1  # of one machine. With more, its processes can talk over a private loopback.
 
 
 def read_needs(code: str) -> Needs:
     """Return what a candidate asks for. `code` must parse."""
     statements = parse_quietly(code).body
     gpu, names = _literal(statements, "GPU", False), _literal(statements, "PRETRAINED", ())
-    if not isinstance(gpu, bool):
-        raise InvalidCandidate("GPU must be True or False, written out")
+    if not isinstance(gpu, int) or not 0 <= gpu <= _MOST_GPUS:
+        raise InvalidCandidate(f"GPU must be True, False or a number up to {_MOST_GPUS}, written out")
     if not isinstance(names, list | tuple) or not all(isinstance(n, str) and _MODEL_NAME.fullmatch(n) for n in names):
         raise InvalidCandidate('PRETRAINED must be a literal list of names, such as ["timm/resnet18.a1_in1k"]')
     if len(names) > _MOST_MODELS:
@@ -35,7 +36,8 @@ def read_needs(code: str) -> Needs:
     if not isinstance(packages, list | tuple) or not all(isinstance(name, str) for name in packages):
         raise InvalidCandidate('PACKAGES must be a literal list of names, such as ["holidays"]')
     embeds = any(isinstance(statement, ast.FunctionDef) and statement.name == "embed" for statement in statements)
-    return Needs(gpu, tuple(names), _digest_of_embed(statements) if embeds else None, (*map(package_name, packages),))
+    embedding = _digest_of_embed(statements) if embeds else None
+    return Needs(bool(gpu), tuple(names), embedding, (*map(package_name, packages),), max(1, int(gpu)))
 
 
 def package_name(requirement: str) -> str:

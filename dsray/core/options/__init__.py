@@ -37,7 +37,9 @@ from dsray.core.options.types import (
     listed,
 )
 
-Problem = Literal["binary", "multiclass", "multilabel", "ordinal", "regression", "text"]
+Problem = Literal[
+    "binary", "multiclass", "multilabel", "ordinal", "regression", "text", "ranking", "survival", "masks", "boxes"
+]
 Kind = Literal["number", "time", "text", "category"]
 
 _USUAL_TURNS, _SECONDS_FOR_TURNS, _DOLLARS_FOR_TURNS = 4, 300, 1.0

@@ -11,6 +11,7 @@ _MODULES = {
     "text": ("torch", "transformers"),
     "audio": ("torch", "torchvision", "timm", "soundfile"),
     "chronos": ("torch", "chronos"),
+    "dicom": ("pydicom",),
     "rag": ("fastembed",),
     "cluster": ("grpc", "aiohttp_cors"),
 }

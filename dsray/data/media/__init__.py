@@ -1,1 +1,1 @@
-"""Finds and reads image and audio files."""
+"""Finds and reads the files that rows name: images, sounds and signals."""

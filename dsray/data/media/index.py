@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Literal
 
 from dsray.core.errors import DsrayError, some_of
-from dsray.data.media.files import MEDIA_NAME, MediaFile, is_archive, list_media
+from dsray.data.media.files import FILE_NAME, USUAL_FOLDER, MediaFile, is_archive, list_media, unpacked_name
+from dsray.data.media.masks import masks_of_images
 
 Part = Literal["train", "test"]
 
-_USUAL_FOLDER = re.compile(r"(?i).*(train|test|image|img|photo|picture|jpe?g|png|audio|sound|clip|wav|media|files).*")
 _PARTS: dict[Part, re.Pattern[str]] = {
     "train": re.compile(r"(?i)(?<![a-z])(train(ing)?|val(id(ation)?)?)(set|data|images?)?(?![a-z])"),
     "test": re.compile(r"(?i)(?<![a-z])test(ing)?(set|data|images?)?(?![a-z])"),
@@ -31,7 +31,7 @@ class MediaIndex:
 
     @classmethod
     def of(cls, source: Path | None, named: Sequence[str] = ()) -> "MediaIndex":
-        """Index a task's folder or zip. Beside a lone table, only the usual folders are searched."""
+        """Index a task's folder or archive. Beside a lone table, only the usual folders are searched."""
         source = source and source.resolve()
         base = Path.cwd() if source is None else source if source.is_dir() else source.parent
         if named:
@@ -41,13 +41,31 @@ class MediaIndex:
             return cls(base, ())
         if source.is_dir() or is_archive(source.name):
             return cls(source if source.is_dir() else None, ((source, ""),))
-        beside = [path for path in sorted(base.glob("[!.]*")) if _USUAL_FOLDER.fullmatch(path.name)]
-        places = [p for p in beside if p.is_dir() or (is_archive(p.name) and not p.with_suffix("").exists())]
+        beside = [path for path in sorted(base.glob("[!.]*")) if USUAL_FOLDER.fullmatch(path.name)]
+        places = [
+            p for p in beside if p.is_dir() or (is_archive(p.name) and not (base / unpacked_name(p.name)).exists())
+        ]
         return cls(base, tuple((place, _prefix(place)) for place in places))
 
     @cached_property
     def files(self) -> list[MediaFile]:
-        return [file for root, prefix in self.roots for file in list_media(root, prefix)]
+        """The files that can be inputs."""
+        masks = set(self.masks.values())
+        return [file for file in self._listed if file not in masks]
+
+    @cached_property
+    def masks(self) -> dict[MediaFile, MediaFile]:
+        """The mask of each image that has one."""
+        return masks_of_images(self._listed)
+
+    @cached_property
+    def _listed(self) -> list[MediaFile]:
+        found = (file for root, prefix in self.roots for file in list_media(root, prefix))
+        return [file for file in found if self.named or "/" in file.name or file.kind != "signal"]  # or it is a table
+
+    def find_masks(self, cells: Collection[str]) -> list[MediaFile | None]:
+        by_name = {name: mask for mask in self.masks.values() for name in (mask.name.rpartition("/")[2], mask.name)}
+        return [by_name.get(cell) or self._find(cell, "train") if cell else None for cell in cells]
 
     def find(self, cells: Collection[str], part: Part) -> list[MediaFile | None]:
         """Find a cell's files. Training and test files are often numbered alike, so its own `part` comes first."""
@@ -72,7 +90,7 @@ class MediaIndex:
         return best[0] if best else None
 
     def _as_path(self, cell: str) -> MediaFile | None:
-        if not MEDIA_NAME.search(cell) or (self.base is None and not cell.startswith("/")):
+        if not FILE_NAME.search(cell) or (self.base is None and not cell.startswith("/")):
             return None
         base = self.base or Path.cwd()
         if not os.path.isfile(path := os.path.realpath(base / cell)):  # noqa: PTH113 - it takes any name, however long
@@ -112,24 +130,27 @@ def _part_of_folder(path: str) -> Part | None:
     return None
 
 
-def _likeness(file: MediaFile, folders: list[str], name: str, part: Part) -> tuple[int, bool, bool]:
+def _likeness(file: MediaFile, folders: list[str], name: str, part: Part) -> tuple[int, ...]:
+    """Rank the files of one name. Beside an image, a CSV is its annotation, and a DICOM its slower copy."""
     *own_folders, own_name = file.name.casefold().split("/")
     shared = len(list(takewhile(bool, map(str.__eq__, folders[::-1], own_folders[::-1]))))
-    return shared, part_of(file.name) == part, name in (own_name, own_name.rpartition(".")[0])
+    is_named = name in (own_name, own_name.rpartition(".")[0])
+    is_meant = file.kind != "signal" or name == own_name
+    return is_meant, shared, part_of(file.name) == part, is_named, not file.is_dicom
 
 
 def _stem(name: str) -> str:
     """Return a name without its suffix and its leading zeros, which a spreadsheet drops."""
-    stem = MEDIA_NAME.sub("", name).casefold()
+    stem = FILE_NAME.sub("", name).casefold()
     return stem.lstrip("0") or "0" if stem.isdecimal() else stem
 
 
 def _prefix(place: Path) -> str:
-    return f"{place.name if place.is_dir() else place.stem}/"
+    return f"{place.name if place.is_dir() else unpacked_name(place.name)}/"
 
 
 def _named_place(base: Path, name: str) -> Path:
     for path in (base / name, Path(name).expanduser()):
         if path.is_dir() or (path.is_file() and is_archive(path.name)):
             return path.resolve()
-    raise DsrayError(f"There is no folder or zip {name}. Check the option media.")
+    raise DsrayError(f"There is no folder or archive {name}. Check the option media.")

@@ -3,6 +3,7 @@
 import contextlib
 import statistics
 from collections.abc import Collection
+from typing import IO
 
 from dsray.core.node import Record
 from dsray.data.media.files import MediaFile, opened
@@ -17,10 +18,11 @@ class MediaSizes(Record):
     height: int = 224
     seconds: float = 5.0  # which few sounds exceed
     rate: int = 16_000
+    has_dicom: bool = False
 
 
 def measure(files: Collection[MediaFile]) -> MediaSizes:
-    found: dict[str, float] = {}
+    found: dict[str, float] = {"has_dicom": any(file.is_dicom for file in files)}
     if shapes := _shapes(_some(files, "image")):
         found["width"], found["height"] = map(statistics.median_low, zip(*shapes, strict=True))
     if clips := _clips(_some(files, "audio")):
@@ -36,12 +38,19 @@ def _some(files: Collection[MediaFile], kind: str) -> list[MediaFile]:
 
 def _shapes(files: list[MediaFile]) -> list[tuple[int, int]]:
     shapes = []
-    for _, _, content in opened(files):
+    for file, _, content in opened(files):
         from PIL import Image
 
         with contextlib.suppress(Exception):  # a damaged file can fail in any way, and jobs count it as blank
-            shapes.append(Image.open(content).size)
+            shapes.append(_dicom_shape(content) if file.is_dicom else Image.open(content).size)
     return shapes
+
+
+def _dicom_shape(content: IO[bytes]) -> tuple[int, int]:
+    import pydicom
+
+    header = pydicom.dcmread(content, stop_before_pixels=True)
+    return header.Columns, header.Rows
 
 
 def _clips(files: list[MediaFile]) -> list[tuple[float, int]]:

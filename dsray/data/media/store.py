@@ -5,6 +5,7 @@ import wave
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from dsray.core.errors import DsrayError
@@ -12,7 +13,7 @@ from dsray.core.utils.files import write_durably
 from dsray.data.media.files import MediaFile, MediaKind, copy_media
 
 _RECORD, _COPIES = "media.arrow", "media"
-_BLANKS: dict[MediaKind, str] = {"image": "blank.png", "audio": "blank.wav"}
+_BLANKS: dict[MediaKind, str] = {"image": "blank.png", "audio": "blank.wav", "signal": "blank.npy"}
 
 
 def rename_media(
@@ -39,13 +40,14 @@ def place_media(files: Mapping[str, MediaFile], folder: Path) -> None:
 
     copy_media(files, folder)
     Image.new("RGB", (64, 64), "grey").save(folder / _BLANKS["image"])
+    np.save(folder / _BLANKS["signal"], np.zeros(64, np.float32))
     with wave.open(str(folder / _BLANKS["audio"]), "wb") as sound:
         sound.setparams((1, 2, 16_000, 0, "NONE", ""))
         sound.writeframes(bytes(32_000))
 
 
 def save_media(files: Mapping[str, MediaFile], folder: Path) -> None:
-    """Record where the files lie. Only those in a zip are copied."""
+    """Record where the files lie. Only those in an archive are copied."""
     place_media({name: file for name, file in files.items() if file.members}, folder / _COPIES)
     paths = {name: f"{_COPIES}/{name}" if file.members else file.path for name, file in files.items()}
     paths |= {name: f"{_COPIES}/{name}" for name in _BLANKS.values()}

@@ -14,8 +14,9 @@ from dsray.engine.run import Run
 from dsray.engine.tables.model_limits import ModelLimits
 from dsray.engine.tables.solution import blend_source
 from dsray.journal.folder import Predictions
-from dsray.scoring.blending import Mixer, beyond_chance
+from dsray.scoring.blending import Mixer, beyond_chance, mixer_for
 from dsray.scoring.scores import CROSS_FIT_PARTS, score
+from dsray.scoring.voting import Voter
 from dsray.tasks.own_metric import MetricFailed
 from dsray.tasks.task import Task
 
@@ -33,7 +34,7 @@ class Blender:
         self._run = run
         self._task = task
         self._limits = ModelLimits(run.options)
-        self.blends = run.options.blend and task.kind.surrogate_loss(task.metric.name) is not None
+        self.blends = run.options.blend
         self._by_fold: list[np.ndarray] = []  # the running blend's predictions
         self._held: dict[int, np.ndarray] = {}  # those of the last contenders
         self._loss = 0.0
@@ -63,7 +64,7 @@ class Blender:
             if is_best and run.tree.leader and run.tree.loss_ratio(node, run.tree.leader) < _GOOD_FORECASTER:
                 return True
         members = [np.concatenate([self._by_fold[fold] for fold in done]), run.folder.held_predictions(node)]
-        mixer = Mixer(self._task, np.concatenate([self._task.folds[fold].held for fold in done]), members)
+        mixer = mixer_for(self._task, np.concatenate([self._task.folds[fold].held for fold in done]), members)
         return mixer.second_helps()
 
     @property
@@ -87,7 +88,8 @@ class Blender:
             return
         write_durably(run.folder.code(node_id), blend_source(run.folder, run.tree, task, weights))
         shares = ", ".join(f"{weight:.0%} of node {member}" for member, weight in weights.items())
-        plan = f"Average {shares}. The weights are cross-validated, so they don't inflate the score."
+        verb = "Average" if task.kind.is_numeric else "Vote with"
+        plan = f"{verb} {shares}. The weights are cross-validated, so they don't inflate the score."
         title = _title(run.tree, list(weights))
         run.record(NodeProposed(node=node_id, proposal=Proposal(title=title, plan=plan, weights=weights)))
         for fold, part in enumerate(parts):
@@ -98,11 +100,11 @@ class Blender:
             run.record(FoldScored(node=node_id, fold=fold, score=scores[fold]))
         run.record(NodeFinished(node=node_id, status="complete", score=whole, seconds=time.monotonic() - started))
 
-    def _with_rejected(self, mixer: Mixer) -> Mixer:
+    def _with_rejected(self, mixer: Mixer | Voter) -> Mixer | Voter:
         """Return a mixer that also has the nodes which lost on all rows. Without them its score would be optimistic."""
         run, task, members = self._run, self._task, list(self._held.values())
         room = min(_MOST_MEMBERS, _MOST_VALUES // members[0].size) - len(members)
-        if room <= 0 or task.spec.series or task.spec.is_compact or task.spec.adjusts:
+        if room <= 0 or task.spec.series or task.spec.is_compact or task.spec.adjusts or not task.kind.is_numeric:
             return mixer
         rejected = (
             node for node in run.tree.nodes if node.score and node.step != "blend" and node.id not in self._held
@@ -110,7 +112,7 @@ class Blender:
         for node in sorted(rejected, key=run.tree.relative_loss)[:room]:
             with contextlib.suppress(FileNotFoundError):  # deleted, past the limit on disk
                 members.append(run.folder.held_predictions(node))
-        return Mixer(task, task.scored_rows, members)
+        return mixer_for(task, task.scored_rows, members)
 
     def _choose(self, complete: list[Node]) -> None:
         """Choose the contenders: the blends' members, each branch's best, and the best of the rest."""
@@ -136,11 +138,11 @@ class Blender:
         self._by_fold = self._split(self._task.spec.pooling.mix(members, list(self.weights.values())))
         self.closing_seconds = min(time.monotonic() - started, 0.05 * run.elapsed) * (CROSS_FIT_PARTS + 1)
 
-    def _fit(self, contenders: list[Node]) -> Mixer:
+    def _fit(self, contenders: list[Node]) -> Mixer | Voter:
         load, known = self._run.folder.held_predictions, self._held
         self._held = {node.id: known[node.id] if node.id in known else load(node) for node in contenders}
         branches = [node.branch for node in contenders if self._task.spec.series]
-        mixer = Mixer(self._task, self._task.scored_rows, list(self._held.values()), branches)
+        mixer = mixer_for(self._task, self._task.scored_rows, list(self._held.values()), branches)
         self._loss = mixer.loss(fitted := mixer.weights())
         pairs = sorted(zip(fitted, (node.id for node in contenders), strict=True), reverse=True)
         self.weights = {member: float(weight) for weight, member in pairs if weight}
@@ -149,7 +151,8 @@ class Blender:
         return mixer
 
     def _split(self, held: np.ndarray) -> list[np.ndarray]:
-        return np.split(held, np.cumsum([len(fold.held) for fold in self._task.folds])[:-1])
+        kind, ends = self._task.kind, np.cumsum([len(fold.held) for fold in self._task.folds])
+        return [kind.packed(part) for part in np.split(kind.unpacked(held), ends[:-1])]
 
 
 def _title(tree: Tree, members: list[int]) -> str:

@@ -41,7 +41,7 @@ def _forecaster(tree: Tree) -> Node | None:
 def write_winner(folder: RunFolder, tree: Tree, task: Task, winner: Node) -> None:
     card = card_of(folder, tree, task, winner)
     final = card.adjustment.apply(_submitted(folder, tree, task, winner))
-    submission = task.layout.fill(final, card.decision_rule)
+    submission = task.submission(final, card.decision_rule)
     if task.spec.quantiles:
         with_bands = submission.join(_quantiles_of(task, card, final))
         if task.spec.has_sample:  # which fixes the submission's columns
@@ -80,7 +80,7 @@ def card_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> ModelCard:
 
 def submission_of(folder: RunFolder, tree: Tree, task: Task, node: Node) -> pd.DataFrame:
     _, adjustment, rule = _fitted(folder, task, node)
-    return task.layout.fill(adjustment.apply(_submitted(folder, tree, task, node)), rule)
+    return task.submission(adjustment.apply(_submitted(folder, tree, task, node)), rule)
 
 
 def adjustment_of(folder: RunFolder, task: Task, node: Node) -> Adjustment:

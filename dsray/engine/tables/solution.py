@@ -79,7 +79,8 @@ def blend_source(folder: RunFolder, tree: Tree, task: Task, weights: dict[int, f
         lines.append(f"        # {printable(one_line(node.name))}")
         lines.append(f"        ({weights[node.id]:.4f}, {fit}, {literal(node.proposal.params)}),")
     lines += ["    ]", "    return fit_blend(members, X, y, context)"]
-    declared = [Statement("GPU = True")] if any(need.gpu for need in needs.values()) else []
+    gpus = max(need.most_gpus * need.gpu for need in needs.values())
+    declared = [Statement(f"GPU = {gpus if gpus > 1 else True}")] if gpus else []
     if pretrained := sorted({name for need in needs.values() for name in need.pretrained}):
         declared.append(Statement(f"PRETRAINED = {literal(pretrained)}"))
     if packages := sorted({name for need in needs.values() for name in need.packages}):

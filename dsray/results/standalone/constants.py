@@ -35,9 +35,14 @@ class Constants:
     def __init__(self, tree: Tree, task: Task, card: ModelCard) -> None:
         self._tree, self._task, self._card, spec = tree, task, card, task.spec
         self._options = TaskOptions.model_validate({name: tree.options.get(name) for name in _READING_OPTIONS})
+        if spec.problem in ("survival", "masks", "boxes") or tree.start.task.written_by_model:
+            what = "a task that a model read" if tree.start.task.written_by_model else spec.problem
+            raise DsrayError(f"There is no standalone script for {what}. Use best_solution.py, or `dsray predict`.")
         facts = {finding.what: finding.value.rpartition(", ")[0] for finding in tree.start.task.findings}
         if "train" not in facts or facts["train"].startswith("the ") or tree.options.get("horizon"):
             raise DsrayError("A standalone script needs a task whose training and test rows are listed in files.")
+        if "labels" in facts:
+            raise DsrayError("A standalone script needs the targets in the training table. Join them, and run on that.")
         self.files: dict[str, list[str]] = {
             role: [facts[role]] for role in ("train", "test", "sample") if role in facts
         }
@@ -129,7 +134,7 @@ class Constants:
         if not spec.kind.is_numeric or (spec.problem == "multilabel" and len(spec.targets) == 1):
             return script.Column(name=name, kind="text")
         own = script.Column(name=name, kind="number")
-        if spec.problem == "multiclass" and len(spec.targets) > 1:
+        if spec.form.as_shares or (spec.problem == "multiclass" and len(spec.targets) > 1):
             return own
         if not self._tables["train"] or task.file_rows is None:
             return _with_odd(own, {label: code for code, label in enumerate(spec.classes) if len(spec.targets) == 1})

@@ -123,7 +123,7 @@ def read_sides(folder: Path) -> list[tuple[Any, pd.DataFrame]]:
 
 def features_of(table: pd.DataFrame, sides: list[tuple[Any, pd.DataFrame]], folder: Path) -> pd.DataFrame:
     parts = [own := read_columns(table, COLUMNS)]
-    for column in (column for column in COLUMNS if column.kind in ("image", "audio")):
+    for column in (column for column in COLUMNS if column.kind in ("image", "audio", "signal")):
         paths = {name: str(path) for path in folder.rglob("*.*") for name in (path.stem, path.name)}
         paths |= {str(path.relative_to(folder)): str(path) for path in folder.rglob("*.*")}
         own[column.name] = own[column.name].map(lambda cell, paths=paths: paths.get(cell) or paths[Path(cell).name])
@@ -141,6 +141,7 @@ def labels_of(table: pd.DataFrame) -> np.ndarray:
         labels = [{label.strip(" []'\"") for label in row} for row in lists]
         return np.array([[name.lower() in row for name in TASK["classes"]] for row in labels], float)
     values = read_columns(table, TARGETS).replace("", None).to_numpy()
+    values = values / values.sum(axis=1, keepdims=True) if SUBMISSION["as_shares"] else values
     return np.asarray(
         values.argmax(axis=1)[:, None] if TASK["problem"] == "multiclass" and len(TARGETS) > 1 else values
     )

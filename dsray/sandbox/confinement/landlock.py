@@ -56,7 +56,7 @@ def readable_paths(hidden: Iterable[Path], network: bool) -> list[Path]:
     roots = {Path(root).resolve() for root in (*_SYSTEM, *settings, *python, str(Path(__file__).parents[2]))}
     hidden = [path.resolve() for path in hidden]
     roots |= {file for file in _shared_libraries() if not any(map(file.is_relative_to, (*roots, *hidden)))}
-    return [path for root in roots if root.exists() for path in _without(root, hidden)]
+    return [path for root in roots if root.exists() for path in all_but(root, hidden)]
 
 
 def _shared_libraries() -> Iterator[Path]:
@@ -68,14 +68,14 @@ def _shared_libraries() -> Iterator[Path]:
         )
 
 
-def _without(root: Path, hidden: Sequence[Path]) -> Iterator[Path]:
+def all_but(root: Path, hidden: Sequence[Path]) -> Iterator[Path]:
     """Yield paths that cover a folder but for the hidden ones. Landlock can only allow, and not deny."""
     if not any(path.is_relative_to(root) for path in hidden):
         yield root
     elif root not in hidden:
         for child in root.iterdir():
             if not child.is_symlink():
-                yield from _without(child, hidden)
+                yield from all_but(child, hidden)
 
 
 def confine(readable: Iterable[Path], writable: Iterable[Path], network: bool, gpu: bool = False) -> None:

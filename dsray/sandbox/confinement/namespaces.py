@@ -5,7 +5,10 @@ between jobs, and on older kernels the network.
 """
 
 import ctypes
+import fcntl
 import os
+import socket
+import struct
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +18,7 @@ SHARED_MEMORY = Path("/dev/shm")
 _NEW_MOUNTS, _NEW_IPC, _NEW_USERS, _NEW_NETWORK = 0x20000, 0x8000000, 0x10000000, 0x40000000
 _MS_BIND, _MS_RECURSIVE, _MS_PRIVATE = 0x1000, 0x4000, 0x40000
 _SYS_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
+_SET_INTERFACE_FLAGS, _INTERFACE_UP = 0x8914, 1
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -58,6 +62,12 @@ def enter_namespaces(
             if not (entry.name.isdigit() or entry.is_symlink()):
                 _libc.mount(bytes(entry), bytes(entry), None, _MS_BIND | _MS_RECURSIVE, None)
         _change_mounts(Path("/proc"), remove=_READ_ONLY, below=False)
+
+
+def start_loopback() -> None:
+    """Bring up the loopback of a new network namespace."""
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, _SET_INTERFACE_FLAGS, struct.pack("16sh22x", b"lo", _INTERFACE_UP))
 
 
 def _change_mounts(root: Path, add: int = 0, remove: int = 0, propagation: int = 0, below: bool = True) -> None:

@@ -1,0 +1,1 @@
+"""Tasks whose reader, metric and submission a language model wrote."""
