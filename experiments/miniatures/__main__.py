@@ -1,18 +1,24 @@
 """Tries dsray on a miniature of each of MLE-bench's 75 competitions, and grades it with MLE-bench's own code.
 
-    python experiments/miniatures MLE_BENCH GRADER_PYTHON OUT [--solve] [--only NAME ...]
+    python experiments/miniatures MLE_BENCH GRADER_PYTHON OUT [--solve] [--replies DIR] [--only NAME ...]
 
 A task is read rightly if dsray and the grader give the same score to a half-right submission. With `--solve`, each such
 task also gets a short run with no language model.
+
+With `--replies`, the other tasks get a model whose requests for a reader are answered from files. A request with no
+DIR/NAME-N.reply.md is saved as DIR/NAME-N.prompt.md, to be answered before the next try. Free scripts copy the sample.
 """
 
 import argparse
+import contextlib
 import importlib
+import itertools
 import json
 import math
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -25,12 +31,23 @@ from dsray.core.errors import DsrayError, NoTable
 from dsray.core.options import TaskOptions
 from dsray.data.labels import label_key, split_labels
 from dsray.data.sources import read_tables
+from dsray.journal.folder import RunFolder
 from dsray.metrics.tallies import tally
+from dsray.runs.inputs import Inputs
+from dsray.runs.presets import resolve_options
 from dsray.tasks.infer import infer_task
 from dsray.tasks.task import Task
 
+sys.path.append(str(Path(__file__).parents[1]))
+from scripted_model import Ask, ScriptedModel
+
 _AGREEMENT = 1e-6
-_RUN = ["--max-nodes", "2", "--workers", "1", "--set", "mlflow=false", "--set", "keep_models=false"]
+_RUN = {"max_nodes": 1, "workers": 1, "folds": "holdout", "refit": False, "mlflow": False, "keep_models": False}
+_COPIES_THE_SAMPLE = """```python
+import glob, pandas
+pandas.read_csv(min(glob.glob("input/*[sS]ubmission*")), dtype=str).to_csv("submission.csv", index=False)
+print("SCORE: 0")
+```"""
 
 
 def write(competitions: Path, tasks: Path, name: str) -> None:
@@ -88,10 +105,43 @@ def half_right(task: Task, truth: np.ndarray) -> np.ndarray:
     return task.kind.check(0.6 * perfect + random.uniform(0.01, 0.39, perfect.shape), len(truth))
 
 
-def solve(folder: Path, run: Path, submissions: Path) -> dict[str, Any]:
+@contextlib.contextmanager
+def model_of_files(replies: Path, name: str) -> Iterator[dict[str, Any]]:
+    """Serve the replies, and yield the options that use them."""
+    numbers = itertools.count(1)
+
+    def reply(ask: Ask) -> str:
+        if "NO_ROWS" not in (prompt := ask.messages[-1]["content"]):
+            return _COPIES_THE_SAMPLE
+        (file := replies / f"{name}-{next(numbers)}.prompt.md").write_text(prompt)
+        written = file.with_name(file.name.replace(".prompt.", ".reply."))
+        return written.read_text() if written.exists() else "NO_ROWS"
+
+    replies.mkdir(exist_ok=True)
+    with ScriptedModel(reply) as server:
+        yield {"model": "openai/files", "api_base": server.url, "model_drafts": 0, "input_price": 0, "output_price": 0}
+
+
+def read_with_model(folder: Path, run: Path, replies: Path) -> dict[str, Any]:
     shutil.rmtree(run, ignore_errors=True)
-    command = [sys.executable, "-m", "dsray", "run", folder, "--out", run, *_RUN]
-    if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+    with model_of_files(replies, folder.name) as model:
+        try:
+            summary = Inputs(folder, None).read(resolve_options("auto", model), lambda _: RunFolder(run))[1]
+        except DsrayError as error:
+            return {"with_model": "asks", "why": str(error)}
+    outcome = (
+        {"with_model": "written"} if summary.written_by_model else {"with_model": "scripts", "why": summary.warnings[0]}
+    )
+    return outcome | {"calls": len(summary.calls)}
+
+
+def solve(folder: Path, run: Path, submissions: Path, replies: Path | None) -> dict[str, Any]:
+    shutil.rmtree(run, ignore_errors=True)
+    with model_of_files(replies, folder.name) if replies else contextlib.nullcontext({}) as model:
+        options = [f"--set={name}={value}" for name, value in (_RUN | model).items()]
+        command = [sys.executable, "-m", "dsray", "run", folder, "--out", run, *options]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
         return {"why": done.stderr.strip()[-200:]}
     shutil.copy(run / "submission.csv", submissions / "solved.csv")
     return {"reported": json.loads((run / "result.json").read_text())["score"]}
@@ -115,6 +165,7 @@ def main() -> None:
     for name in ("checkout", "python", "out"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--solve", action="store_true")
+    parser.add_argument("--replies", type=Path)
     parser.add_argument("--only", nargs="+", default=[""], help="Parts of the competitions' names.")
     given = parser.parse_args()
     for module in ("tables", "images", "signals", "regions"):
@@ -131,15 +182,19 @@ def main() -> None:
         row |= {"perfect": scores[f"{name}/perfect"], "theirs": scores.get(f"{name}/half_right")}
         if agrees(row.get("ours"), row["theirs"], row.get("metric", "")):
             row["outcome"] = "right"
+        elif given.replies and row["outcome"] != "misread":
+            row |= read_with_model(out / "tasks" / name, out / "runs" / name, given.replies)
     if given.solve:
-        right = [name for name in names if rows[name]["outcome"] == "right"]
+
+        def run(name: str) -> dict[str, Any]:
+            replies = given.replies if "with_model" in rows[name] else None
+            return solve(*(out / part / name for part in ("tasks", "runs", "submissions")), replies)
+
+        runnable = [name for name, row in rows.items() if "ours" in row or "with_model" in row]
         with ThreadPoolExecutor(2) as pool:
-            runs = pool.map(
-                lambda name: solve(*(out / part / name for part in ("tasks", "runs", "submissions"))), right
-            )
-            solved = dict(zip(right, runs, strict=True))
+            solved = dict(zip(runnable, pool.map(run, runnable), strict=True))
         scores = graded(given.checkout, given.python, out)
-        for name in right:
+        for name in runnable:
             rows[name] |= solved[name] | {"private": scores.get(f"{name}/solved")}
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("competition")
     table.insert(0, "lite", table.index.isin((splits / "low.txt").read_text().split()))

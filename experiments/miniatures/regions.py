@@ -117,12 +117,13 @@ def characters(m: StandIn) -> None:
 def chest_findings(m: StandIn) -> None:
     rows = pd.DataFrame({"image_id": m.ids(), "class_name": m.labels(["Nodule", "Opacity", "Fibrosis"])})
     rows = rows.assign(class_id=m.labels(range(3)), rad_id=m.noise(["R8", "R9"]), **_boxes(m).astype(float))
-    m.split(rows, "train.csv")
-    perfect = m.test_rows(
-        image_id=rows.image_id, PredictionString=rows.class_id.astype(str) + " 1 " + _joined(_boxes(m))
-    )
+    rows.loc[m.kind == 5, ["class_name", "class_id", *_boxes(m)]] = "No finding", 14, 0, 0, 1, 1
+    m.split(rows.assign(**rows[list(_boxes(m))].where(rows.class_id != 14, axis=0)), "train.csv")
+    cells = rows.class_id.astype(str) + " 1 " + _joined(rows[list(_boxes(m))].astype(int))
+    perfect = m.test_rows(image_id=rows.image_id, PredictionString=cells)
     m.answers(perfect, {"PredictionString": "14 1 0 0 1 1"}, for_grader=rows[m.is_test])
-    m.files("{part}/{}.dicom", rows.image_id, patch=True)
+    for row, image in enumerate(rows.image_id):
+        m.file(f"{'test' if m.is_test[row] else 'train'}/{image}.dicom", row, patch=m.kind[row] != 5)
 
 
 @miniature("siim-covid19-detection")

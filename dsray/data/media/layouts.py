@@ -15,7 +15,7 @@ from dsray.data.tables import Table
 
 BY_FOLDER = "each file's folder"
 # Such names set inputs apart from their answers, as in segmentation. They are no classes.
-_NO_CLASS = re.compile(r"(?i)(.*[ _-])?(images?|imgs?|masks?|labels?|annotations?|gt|truth|inputs?|targets?|cleaned)")
+_NO_CLASS = re.compile(r"(?i)(.*[ _-])?(images?|imgs?|labels?|annotations?|gt|truth|inputs?|targets?|cleaned)")
 _DATE = re.compile(r"(19|20)\d\d[._-]?(0[1-9]|1[0-2])[._-]?[0-3]\d")  # when a file was recorded
 _LABEL_IN_NAME = (r"(\D.*?)[._ -]?\d+", r"([^._ -]+)[._ -].*", r".*[._ -]([^._ -]+)")
 _FEWEST_IN_A_CLASS = 3  # on average
