@@ -17,7 +17,10 @@ def images(public: Path, train: pd.DataFrame, test: pd.DataFrame, seconds: float
     from torch import nn
 
     def pixels(part: str, rows: pd.DataFrame) -> torch.Tensor:
-        return torch.tensor(np.stack([Image.open(public / f"{part}/{one}.png") for one in rows.id]))[:, None] / 255
+        return (
+            torch.tensor(np.stack([np.asarray(Image.open(public / f"{part}/{one}.png")) for one in rows.id]))[:, None]
+            / 255
+        )
 
     seen, unseen, labels = pixels("train", train), pixels("test", test), torch.tensor(train.label.to_numpy())
     layers = [nn.Conv2d(1, 32, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(32, 64, 3), nn.ReLU(), nn.MaxPool2d(2)]

@@ -32,7 +32,7 @@ from dsray.tasks.task import Task
 
 _LIBRARIES = (
     "numpy", "pandas", "scipy", "scikit-learn", "lightgbm", "xgboost", "catboost", "statsmodels", "torch",
-    "torchvision", "torchaudio", "timm", "transformers", "pillow", "librosa", "soundfile",
+    "torchvision", "torchaudio", "timm", "transformers", "pillow", "librosa", "soundfile", "pyarrow", "pydicom",
 )  # fmt: skip
 _WEIGHTS = {
     "vision": ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "timm/vit_small_patch14_dinov2.lvd142m"),

@@ -3,7 +3,9 @@
 import re
 
 from dsray.core.targets.masks import mask_runs, pool_masks
-from dsray.problems.base import Given
+from dsray.metrics.catalog import Metric
+from dsray.problems.base import EncodedTarget, Given
+from dsray.problems.form import Form
 from dsray.problems.pooling import Pooling
 from dsray.problems.text import Regions, Voting
 
@@ -27,6 +29,9 @@ class Masks(Regions):
 
     def pooling(self, metric: str) -> Pooling:
         return Voting(pool_masks)
+
+    def form(self, given: Given, columns: list[str], target: EncodedTarget, metric: Metric) -> tuple[Form, str, str]:
+        return super().form(given, columns, target, metric)[0], "run lengths", "the problem"
 
     def instructions(self) -> str:
         return (

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,9 +24,10 @@ from dsray.sandbox.task_code import TaskCodeFailed
 from dsray.tasks.scripts import Direction, Folder
 from dsray.tasks.task import Task
 from dsray.tasks.written.functions import CODE_FILE
-from dsray.tasks.written.reading import declared_in, read_written_task
+from dsray.tasks.written.reading import read_written_task
 
 _ATTEMPTS, _DECLINED = 3, "NO_ROWS"
+_DIRECTION = re.compile(r"^DIRECTION\W+(max|min)imize", re.MULTILINE)
 
 
 @dataclass
@@ -57,7 +59,8 @@ class TaskWriter:
                         self.fault = "it found no rows with known answers."
                         break
                     code = read_code(reply, needs_fit=False)
-                    self.direction = declared_in(code).DIRECTION
+                    if said := _DIRECTION.search(code):
+                        self.direction = "maximize" if said[1] == "max" else "minimize"
                     found = read_written_task(code, source, scratch, options, limits.seconds, options.most_turns > 1)
                 except (Unusable, TaskCodeFailed, NoReply) as error:
                     self.fault = str(error)

@@ -47,6 +47,10 @@ class TaskCode:
         """Return the training and the test rows, in Parquet."""
         return self._ask("read", folder, seconds=seconds), self._ask("test")
 
+    def constants(self, names: list[str]) -> bytes:
+        """Return those that the code defines, in JSON."""
+        return self._ask("constants", names)
+
     def remember(self, train: bytes, test: bytes, sample: bytes) -> None:
         self._ask("remember", train, test, sample)
 
@@ -87,6 +91,9 @@ class _Loaded:
 
     def test(self) -> bytes:
         return _as_parquet(self._test)
+
+    def constants(self, names: list[str]) -> bytes:
+        return json.dumps({name: self._module[name] for name in names if name in self._module}).encode()
 
     def remember(self, *tables: bytes) -> bytes:
         import pandas as pd

@@ -69,7 +69,9 @@ class FoldBuilder:
         for repeat in range(1, repeats):
             folds += splitter.folds(labels, count, share, options.seed + repeat)
         manner = {
-            "random": "stratified by " + ("value" if self.labels.dtype.kind == "f" else "class"),
+            "random": "at random"
+            if options.problem in ("masks", "boxes")
+            else "stratified by " + ("value" if self.labels.dtype.kind == "f" else "class"),
             "group": f"grouped by {scheme.column}",
             "time": f"forward in {scheme.column}",
         }[scheme.kind]

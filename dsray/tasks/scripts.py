@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import zipfile
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -12,7 +13,7 @@ from typing import Literal
 import pandas as pd
 
 from dsray.core.code.user_code import absolute_name, load_named
-from dsray.core.errors import DsrayError
+from dsray.core.errors import DsrayError, some_of
 from dsray.core.events import TaskSummary
 from dsray.core.node import Record
 from dsray.core.options import TaskOptions
@@ -198,10 +199,17 @@ def _list_files(root: Path, secrets: list[Path], first_lines: int = 1) -> list[s
 
 
 def _start_of(file: Path, lines: int) -> str:
+    if lines > 1 and file.is_file() and zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            return (
+                f", which holds {some_of(name for name in archive.namelist() if all(map(is_visible, name.split('/'))))}"
+            )
     if file.suffix.lower() not in (".csv", ".tsv", ".jsonl", *(".txt", ".json") * (lines > 1)) or not file.is_file():
         return ""
     with file.open(encoding="utf-8-sig", errors="replace") as text:
-        return ", which starts: " + "\n    ".join(line[:200].strip() for line in text.read(20_000).splitlines()[:lines])
+        return ", which starts: " + "\n    ".join(
+            line[: 200 * lines].strip() for line in text.read(20_000).splitlines()[:lines]
+        )
 
 
 def _find_direction(

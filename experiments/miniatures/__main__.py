@@ -136,13 +136,15 @@ def read_with_model(folder: Path, run: Path, replies: Path) -> dict[str, Any]:
 
 
 def solve(folder: Path, run: Path, submissions: Path, replies: Path | None) -> dict[str, Any]:
-    shutil.rmtree(run, ignore_errors=True)
-    with model_of_files(replies, folder.name) if replies else contextlib.nullcontext({}) as model:
-        options = [f"--set={name}={value}" for name, value in (_RUN | model).items()]
-        command = [sys.executable, "-m", "dsray", "run", folder, "--out", run, *options]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        return {"why": done.stderr.strip()[-200:]}
+    """Run the task, unless an earlier call did."""
+    if not (run / "result.json").exists() or not (run / "submission.csv").exists():
+        shutil.rmtree(run, ignore_errors=True)
+        with model_of_files(replies, folder.name) if replies else contextlib.nullcontext({}) as model:
+            options = [f"--set={name}={value}" for name, value in (_RUN | model).items()]
+            command = [sys.executable, "-m", "dsray", "run", folder, "--out", run, *options]
+            done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
+            return {"why": done.stderr.strip()[-200:]}
     shutil.copy(run / "submission.csv", submissions / "solved.csv")
     return {"reported": json.loads((run / "result.json").read_text())["score"]}
 
@@ -183,7 +185,7 @@ def main() -> None:
         if agrees(row.get("ours"), row["theirs"], row.get("metric", "")):
             row["outcome"] = "right"
         elif given.replies and row["outcome"] != "misread":
-            row |= read_with_model(out / "tasks" / name, out / "runs" / name, given.replies)
+            row |= read_with_model(out / "tasks" / name, out / "readings" / name, given.replies)
     if given.solve:
 
         def run(name: str) -> dict[str, Any]:

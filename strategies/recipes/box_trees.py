@@ -31,7 +31,7 @@ def box_trees(data: Profile) -> Recipe:
         "Trees find the pixels near an object's centre, and each of those votes for a class and a box.",
         when=data.problem == "boxes" and bool(data.images),
         gain=10,
-        seconds=2.5 + (min(data.rows, MOST_IMAGES) + 4 * data.test_rows) * min(data.image_side, SIDE) ** 2 / 1e6,
+        seconds=4 + (min(data.rows, MOST_IMAGES) + 8 * data.test_rows) * min(data.image_side, SIDE) ** 2 / 1e6,
         improvements=[
             Change(
                 "finer detail", "Look at more of the pixels.", {"SIDE": 192}, slowdown=3, when=data.image_side > SIDE

@@ -3,15 +3,16 @@
 import ast
 import contextlib
 import io
+import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
-from dsray.core.code.source import assigned, parse_quietly
+from dsray.core.code.source import parse_quietly
 from dsray.core.errors import DsrayError, some_of
 from dsray.core.events import Finding, TaskSummary
 from dsray.core.options import TaskOptions
@@ -37,32 +38,29 @@ class Declared(BaseModel):
 
     PROBLEM: Literal["regression", "binary", "multiclass", "multilabel", "text"]
     TARGETS: tuple[str, ...] = Field(min_length=1)
-    METRIC: str = Field(pattern=r"^\w{1,40}$")
+    METRIC: Annotated[str, AfterValidator(lambda name: re.sub(r"\W+", "_", name, flags=re.ASCII)[:40] or "score")]
     DIRECTION: Literal["maximize", "minimize"]
+    NOT_FEATURES: tuple[str, ...] = ()
     GROUP: str | None = None
     TIME: str | None = None
 
 
-def declared_in(code: str) -> Declared:
-    statements = parse_quietly(code).body
+def _declared_by(reader: TaskCode) -> Declared:
     try:
-        written = {name: value for name in Declared.model_fields if (value := assigned(statements, name))}
-        return Declared.model_validate({name: ast.literal_eval(value) for name, value in written.items()})
+        return Declared.model_validate_json(reader.constants(list(Declared.model_fields)))
     except ValidationError as error:
-        raise TaskCodeFailed(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg']}") from None
-    except (ValueError, TypeError):
-        raise TaskCodeFailed("The constants must be plain literals.") from None
+        raise TaskCodeFailed(f"{some_of(error.errors()[0]['loc'][:1])}: {error.errors()[0]['msg']}") from None
 
 
 def read_written_task(
     code: str, folder: Folder, scratch: Path, options: TaskOptions, seconds: float | None, spare_rows: bool
 ) -> tuple[Task, TaskSummary]:
     """Return the task, or raise TaskCodeFailed. The files that the reader makes stay in `scratch`."""
-    declared = declared_in(code)
     readable = list(all_but(folder.path, folder.secret_paths))
     view = _linked(folder, readable, scratch / "input")
     with contextlib.closing(TaskCode(code, readable, scratch)) as reader:
         train, test = reader.read(view, max(_LEAST_SECONDS, _SHARE_OF_TIME * (seconds or _USUAL_SECONDS)))
+        declared = _declared_by(reader)
     sample = _sample(folder.path, options)
     functions = WrittenFunctions.of(declared.METRIC, code, train, test, b"" if sample is None else sample.to_parquet())
     try:
@@ -73,6 +71,7 @@ def read_written_task(
             "metric": functions,
             "forecast": False,
         }
+        found |= {"drop": tuple(tables.train.match(declared.NOT_FEATURES).values())}
         found |= {"group_column": declared.GROUP, "time_column": declared.TIME}
         found |= {} if declared.PROBLEM in ("regression", "text") else {"submit": "probabilities"}
         task, summary = infer_task(tables, options.model_copy(update=found), seconds, spare_rows)
