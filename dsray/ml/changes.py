@@ -168,3 +168,18 @@ def head_changes(data: Profile) -> list[Change]:
 def head_remedy(data: Profile) -> Remedy:
     plan = "Fit a linear model to the vectors, which needs less memory and time."
     return Remedy("no kernel", plan, {"KERNEL": False}, kinds=("memory", "timeout"), when=data.problem != "text")
+
+
+def other_sides(data: Profile, side: int) -> list[Change]:
+    """Return the changes of scale, for a recipe that reads each pixel of an image that is `side` long."""
+    wider = "Shrink the images, to see further around each pixel."
+    return [
+        Change(
+            "finer detail", "Look at more of the pixels.", {"SIDE": side * 2}, slowdown=3, when=data.image_side > side
+        ),
+        Change("wider view", wider, {"SIDE": side // 2}, when=data.image_side > side // 2),
+    ]
+
+
+def smaller_images() -> Remedy:
+    return Remedy("smaller images", "Shrink the images.", {"SIDE": 32, "MOST_IMAGES": 300}, kinds=("timeout", "memory"))

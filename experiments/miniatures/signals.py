@@ -102,7 +102,8 @@ def neutrinos(m: StandIn) -> None:
     rows = pd.DataFrame({"batch_id": m.groups(48) + 1, "event_id": np.sort(m.codes())})
     rows = rows.assign(first_pulse_index=rows.index % 48, last_pulse_index=rows.index % 48)
     rows = rows.assign(azimuth=m.numbers(0, 0.9), zenith=m.numbers(0, 0.4))
-    m.tables(rows, "event_id", {"azimuth": 1, "zenith": 1}, "train_meta.parquet", "test_meta.parquet")
+    m.split(rows, "train_meta.parquet", "test_meta.parquet", ["azimuth", "zenith"])
+    m.answers(rows[m.is_test][["event_id", "azimuth", "zenith"]], {"azimuth": 1, "zenith": 1})
     pulses = rows[["event_id"]].assign(sensor_id=m.kind, time=m.noise(range(9000)), charge=m.numbers())
     for batch, own in pulses.groupby(rows.batch_id):
         m.save(f"{'test' if m.is_test[own.index[0]] else 'train'}/batch_{batch}.parquet", own)

@@ -9,10 +9,11 @@ from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
 from dsray.core.targets.boxes import box_clusters, read_boxes, write_boxes
 from dsray.ml import Array, Context, Predict
+from dsray.ml.changes import other_sides, smaller_images
 from dsray.ml.media import describe_pixels
 from dsray.ml.splits import stop_in_time
 from dsray.ml.task import IMAGES
-from dsray.recipes import Change, Profile, Recipe, Remedy, recipe
+from dsray.recipes import Change, Profile, Recipe, recipe
 
 SIDE = 96
 PIXELS = 40_000  # to train on
@@ -33,22 +34,10 @@ def box_trees(data: Profile) -> Recipe:
         gain=10,
         seconds=4 + (min(data.rows, MOST_IMAGES) + 8 * data.test_rows) * min(data.image_side, SIDE) ** 2 / 1e6,
         improvements=[
-            Change(
-                "finer detail", "Look at more of the pixels.", {"SIDE": 192}, slowdown=3, when=data.image_side > SIDE
-            ),
-            Change(
-                "wider view",
-                "Shrink the images, to see further around each pixel.",
-                {"SIDE": 48},
-                when=data.image_side > 48,
-            ),
+            *other_sides(data, SIDE),
             Change("more pixels", "Train on more pixels.", {"PIXELS": 200_000}, slowdown=3, longer=True),
         ],
-        remedies=[
-            Remedy(
-                "smaller images", "Shrink the images.", {"SIDE": 32, "MOST_IMAGES": 300}, kinds=("timeout", "memory")
-            )
-        ],
+        remedies=[smaller_images()],
     )
 
 

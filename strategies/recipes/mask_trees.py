@@ -11,10 +11,11 @@ from sklearn.tree import DecisionTreeRegressor
 
 from dsray.core.targets.masks import decode_mask, encode_mask
 from dsray.ml import Array, Context, Predict
+from dsray.ml.changes import other_sides, smaller_images
 from dsray.ml.media import describe_pixels
 from dsray.ml.splits import stop_in_time
 from dsray.ml.task import IMAGES
-from dsray.recipes import Change, Profile, Recipe, Remedy, recipe
+from dsray.recipes import Change, Profile, Recipe, recipe
 
 SIDE = 96
 PIXELS = 60_000  # to train on
@@ -41,15 +42,7 @@ def mask_trees(data: Profile) -> Recipe:
         gain=10,
         seconds=1.5 + (min(data.rows, MOST_IMAGES) + 4 * data.test_rows) * min(data.image_side, SIDE) ** 2 / 1e6,
         improvements=[
-            Change(
-                "finer detail", "Look at more of the pixels.", {"SIDE": 192}, slowdown=3, when=data.image_side > SIDE
-            ),
-            Change(
-                "wider view",
-                "Shrink the images, to see further around each pixel.",
-                {"SIDE": 48},
-                when=data.image_side > 48,
-            ),
+            *other_sides(data, SIDE),
             Change(
                 "smoother masks",
                 "Blur the chances more, and drop small masks.",
@@ -57,11 +50,7 @@ def mask_trees(data: Profile) -> Recipe:
             ),
             Change("more pixels", "Train on more pixels.", {"PIXELS": 300_000}, slowdown=3, longer=True),
         ],
-        remedies=[
-            Remedy(
-                "smaller images", "Shrink the images.", {"SIDE": 32, "MOST_IMAGES": 300}, kinds=("timeout", "memory")
-            )
-        ],
+        remedies=[smaller_images()],
     )
 
 

@@ -210,6 +210,17 @@ def test_boxes_are_submitted_as_the_sample_and_the_description_show(tmp_path, sa
         infer(tmp_path)
 
 
+def test_a_class_in_another_case_is_the_same_and_half_a_box_is_refused(tmp_path):
+    rows = box_rows()
+    rows.loc[1, "label"] = "GREEN"
+    rows.to_csv(box_table(tmp_path) / "train.csv", index=False)
+    assert labels_by_image(infer(tmp_path)[0])[1].startswith("green ")
+    for column, fault in (("label", "has no class"), ("xmin", "lacks a number")):
+        rows.assign(**{column: rows[column].mask(rows.index == 2)}).to_csv(tmp_path / "train.csv", index=False)
+        with pytest.raises(DsrayError, match=f"row 4 of train.csv {fault}"):
+            infer(tmp_path)
+
+
 def test_boxes_beside_a_class_to_predict_are_no_target(tmp_path):
     write_sample(box_table(tmp_path), "", label="red")
     assert facts(infer(tmp_path)[1])["problem"] == facts(infer(tmp_path, target="label")[1])["problem"] == "binary"

@@ -5,6 +5,8 @@ from scripted_model import ScriptedModel, fenced
 from support import mlflow_runs, need_landlock, result_of, solve, solve_with
 
 import dsray
+from dsray.core.options import TaskOptions
+from dsray.tasks.scripts import read_script_task
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 
@@ -61,6 +63,16 @@ def test_a_printed_score_is_unverified_everywhere(task, tmp_path, capsys):
     _, parents, children = mlflow_runs(tmp_path / "mlflow.db")
     assert not any("score" in run.data.metrics for run in parents + children)
     assert parents[0].data.metrics["unverified_score"] == 0.7
+
+
+def test_only_inputs_with_nothing_hidden_in_them_are_read_in_place(task):
+    for name in ("plain/a.txt", "mixed/a.txt", "mixed/private/b.txt", "linked/a.txt"):
+        (task / name).parent.mkdir(exist_ok=True)
+        (task / name).write_text("1")
+    (task / "linked/b.txt").symlink_to(task / "private/answer.txt")
+    found = read_script_task(task, "Add them up.", TaskOptions())[0]
+    in_place = found.plain_inputs(found.secret_paths)
+    assert task / "plain" in in_place and sorted(found.files(in_place)) == ["input/linked/a.txt", "input/mixed/a.txt"]
 
 
 def test_a_bare_goal(tmp_path):

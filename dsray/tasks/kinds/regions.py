@@ -9,6 +9,7 @@ import pandas as pd
 from dsray.core.errors import DsrayError, NoTable
 from dsray.core.options import Problem, TaskOptions
 from dsray.core.targets.boxes import write_boxes
+from dsray.data.labels import Target
 from dsray.data.media.files import MEDIA_NAME
 from dsray.data.media.masks import MASK_NAME, read_masks
 from dsray.data.sources import Tables
@@ -76,10 +77,14 @@ def with_boxes(tables: Tables, stated: set[Problem], options: TaskOptions) -> tu
     if marks_no_boxes(filler):  # there, to have no object is a class that is scored
         corners[classes == filler.split()[0]] = 0, 0, 1, 1
     is_box = ~np.isnan(corners).any(axis=1)
-    if len(odd := np.flatnonzero((corners[:, 2:] < corners[:, :2]).any(axis=1))):
-        raise DsrayError(
-            f"The box in row {train.row_number(odd[0])} of {train.name} ends before it starts. Correct it."
-        )
+    faults = {
+        "lacks a number": ~is_box & ~np.isnan(corners).all(axis=1),
+        "ends before it starts": (corners[:, 2:] < corners[:, :2]).any(axis=1),
+        "has no class": is_box & (classes == ""),
+    }
+    for fault, rows in faults.items():
+        if rows.any():
+            raise DsrayError(f"The box in row {train.row_number(rows.argmax())} of {train.name} {fault}. Correct it.")
     by_image = {image: rows[is_box[rows]] for image, rows in train.frame.groupby(train.text(images)).indices.items()}
     texts = {image: write_boxes(classes[rows], np.ones(len(rows)), corners[rows]) for image, rows in by_image.items()}
     first = ~train.text(images).duplicated()
@@ -145,4 +150,5 @@ def _classes(tables: Tables, filler: str) -> np.ndarray:
     if not (names := list(filter(_CLASS_NAME.fullmatch, train.frame))):
         return np.full(len(train.frame), "object", object)
     name = max(names, key=lambda name: train.text(name).isin(filler.split()[:1]).any())
-    return np.asarray(train.text(name).str.replace(r"\s+", "_", regex=True).replace("", "object"), object)
+    codes, spellings = Target(name, np.arange(len(train.frame)), train.text(name), None).classes()
+    return np.array(["_".join(spelling.split()) for spelling in spellings], object)[codes]
