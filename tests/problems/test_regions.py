@@ -217,7 +217,7 @@ def test_a_class_in_another_case_is_the_same_and_half_a_box_is_refused(tmp_path)
     assert labels_by_image(infer(tmp_path)[0])[1].startswith("green ")
     for column, fault in (("label", "has no class"), ("xmin", "lacks a number")):
         rows.assign(**{column: rows[column].mask(rows.index == 2)}).to_csv(tmp_path / "train.csv", index=False)
-        with pytest.raises(DsrayError, match=f"row 4 of train.csv {fault}"):
+        with pytest.raises(DsrayError, match=f"row 3 of train.csv {fault}"):
             infer(tmp_path)
 
 

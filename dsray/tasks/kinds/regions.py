@@ -151,4 +151,4 @@ def _classes(tables: Tables, filler: str) -> np.ndarray:
         return np.full(len(train.frame), "object", object)
     name = max(names, key=lambda name: train.text(name).isin(filler.split()[:1]).any())
     codes, spellings = Target(name, np.arange(len(train.frame)), train.text(name), None).classes()
-    return np.array(["_".join(spelling.split()) for spelling in spellings], object)[codes]
+    return np.take(np.array(["_".join(spelling.split()) for spelling in spellings], object), codes)
