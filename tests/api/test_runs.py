@@ -242,7 +242,7 @@ def test_a_kill_just_after_invalid_code_was_proposed_does_not_wedge_the_run(tmp_
     out = solve(write_task(tmp_path / "task"), tmp_path / "run", recipes=recipes).folder
     lines = (out / "journal.jsonl").read_text().splitlines(keepends=True)
     (out / "journal.jsonl").write_text("".join(lines[: ["node_proposed" in line for line in lines].index(True) + 1]))
-    assert "GPU must be True or False" in command_here(capsys, "resume", out).stderr
+    assert "GPU must be True, False or" in command_here(capsys, "resume", out).stderr
     assert tree_of(out).nodes[0].failure.kind == "invalid"
 
 

@@ -114,11 +114,11 @@ def test_another_seed_is_offered_for_as_long_as_it_gains():
 @pytest.mark.parametrize(
     ("options", "limits", "rows", "gain", "nodes"),
     [
-        ({"patience": "auto"}, {"seconds": 600}, 100, 0, 16),
+        ({"patience": "auto"}, {"seconds": 600}, 100, 0, 31),
         ({"patience": "auto"}, {"seconds": 600}, 10_000, 0, 61),
         ({"patience": 5}, {"nodes": 500}, 10_000, 0, 6),
-        ({"patience": "auto"}, {"seconds": 600}, 100, 0.002, 16),  # as chance would give
-        ({"patience": "auto"}, {"seconds": 600}, 10_000, 0.002, None),
+        ({"patience": "auto"}, {"seconds": 600}, 100, 0.001, 31),  # as chance would give
+        ({"patience": "auto"}, {"seconds": 600}, 10_000, 0.001, None),
         ({"patience": "auto"}, {"nodes": 500}, 100, 0, None),
         ({"patience": "never"}, {"seconds": 600}, 100, 0, None),
     ],
