@@ -29,7 +29,7 @@ SLOWEST = ("extras_recipes", "commands", "tracking", "stages", "cluster", "strat
 
 
 def pytest_collection_modifyitems(items):
-    """The slowest files go first, so that the processes end together."""
+    """The slowest files go first, so that the two processes end together."""
     places = {f"test_{name}": place for place, name in enumerate(SLOWEST)}
     items.sort(key=lambda item: places.get(item.path.stem, len(places)))
 

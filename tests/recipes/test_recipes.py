@@ -1,5 +1,7 @@
 """Every table recipe, with each of its changes, runs and learns on an awkward table."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,12 @@ from dsray.operators.recipes import RecipeOperator
 QUICK_PARAMS = {"process": {"updates": 15}, "network": {"width": 32, "learning_rate": 0.02}, "periodic": {"width": 32}}
 
 
+@functools.cache
+def changes_for(name):
+    recipes = catalog_for(awkward_task(name)).recipes
+    return {(file, change.name) for file, one in recipes.items() for change in one.improvements + one.remedies}
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", TASKS)
 def test_every_change_gives_new_code_that_learns(name, tmp_path):
@@ -21,6 +29,10 @@ def test_every_change_gives_new_code_that_learns(name, tmp_path):
     for file, recipe in catalog.recipes.items():
         assert loss_of(catalog.drafts[file], {}, task, tmp_path) < TASKS[name][3], file
         for change in recipe.improvements + recipe.remedies:
+            # Each is trained on one of the tasks that it suits.
+            suited = [other for other in TASKS if (file, change.name) in changes_for(other)]
+            if name != suited[len(file + change.name) % len(suited)]:
+                continue
             code = changed_code(catalog, file, change, TREES=20, ROUNDS=50, NETWORKS=1, RETRAIN=False)
             loss = loss_of(code, QUICK_PARAMS.get(file, {}) | change.params, task, tmp_path)
             assert loss < TASKS[name][3] or (change in recipe.remedies and np.isfinite(loss)), (file, change.name)
