@@ -21,7 +21,7 @@ from dsray.core.utils.strings import first_line
 from dsray.journal.folder import RunFolder
 from dsray.journal.journal import JournalReader
 
-_DSRAY = (sys.executable, "-m", "dsray")
+_DSRAY = (sys.executable, "-P", "-m", "dsray")
 _LOOK_EVERY = 0.2
 _PEER_OVERRUN, _PEER_GRACE = 3, 120  # a peer is ended after this many times its seconds, plus these
 
