@@ -66,6 +66,7 @@ def labelled_rows(
 def evaluate(
     card: ModelCard,
     stored_task: Path,
+    table: Table,
     features: pd.DataFrame,
     truth: tuple[np.ndarray, np.ndarray | None],
     predicted: np.ndarray,
@@ -74,9 +75,12 @@ def evaluate(
     spec, task = card.task, Task.load(stored_task) if stored_task.exists() else None
     if spec.form.least is not None:
         predicted = predicted.clip(spec.form.least)
-    scores = {name: _score(find_metric(name), card, *truth, predicted, {}) for name in _USUAL[spec.problem]}
+    queries = _queries(table, spec)
+    scores = {name: _score(find_metric(name), card, *truth, predicted, queries) for name in _USUAL[spec.problem]}
     metric = task.metric if task else None if spec.own_metric else find_metric(spec.metric)
     needs = _needs(metric, task, features) if metric else None
+    if queries and metric and metric.needs == ("groups",):
+        needs = queries
     if metric is None or needs is None:
         findings.warn(
             f"The metric {spec.metric} needs {'the groups of these rows' if task else 'training/'}, so it is left out."
@@ -140,6 +144,15 @@ def _places(table: Table, name: str, classes: list[str]) -> pd.Series:
             f"the model knows only {some_of(classes)}. Correct it, or leave that row out."
         )
     return found.astype(float)
+
+
+def _queries(table: Table, spec: TaskSpec) -> dict[str, np.ndarray | None]:
+    """Return the `groups` that a ranking's metrics need."""
+    if spec.problem != "ranking":
+        return {}
+    if not (column := table.find(str(spec.group_column))):
+        raise DsrayError(f"{table.name} lacks {spec.group_column!r}. A ranking is scored within each query, so add it.")
+    return {"groups": pd.factorize(table.text(column))[0]}
 
 
 def _needs(metric: Metric, task: Task | None, features: pd.DataFrame) -> dict[str, np.ndarray | None] | None:

@@ -105,7 +105,7 @@ class Predictor:
         batch = self._reader.read(table, index, side_tables, None, reading, findings)
         self._series_facts(batch, findings)
         with self._runner.open(batch) as predict:
-            found = evaluate(card, self._stored_task, batch.features, labels, predict(batch.features), findings)
+            found = evaluate(card, self._stored_task, table, batch.features, labels, predict(batch.features), findings)
         _warn(findings)
         return found
 

@@ -158,7 +158,7 @@ def infer_task(
         monotone=monotone_columns(features.learnable[0], kind, series is not None, options, findings),
         is_compact=bool(options.max_model_size or options.max_predict_time),
         weight_column=roles.weight,
-        group_column=scheme.column if scheme.kind == "group" else None,
+        group_column=roles.group if kind.name == "ranking" else scheme.column if scheme.kind == "group" else None,
         has_sample=sample is not None,
         secret_paths=(*tables.secret_paths, *(root for root, _ in tables.media.roots if features.media.files)),
         ids_have_suffix=all(

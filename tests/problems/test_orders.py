@@ -1,5 +1,7 @@
 """Ranking within queries, and survival: how they are recognised, scored, learned and submitted."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,12 @@ from sklearn.metrics import average_precision_score, ndcg_score
 from support import facts, infer, make_rows, submit, write_task
 
 from dsray import DsrayError
+from dsray.core.options import TaskOptions
 from dsray.core.targets.survival import cox_terms, observed_risks
+from dsray.data.findings import Findings
+from dsray.data.tables import from_frame
 from dsray.metrics.catalog import find_metric
+from dsray.predictor.evaluation import evaluate, labelled_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -119,3 +125,16 @@ def test_their_own_recipes_learn_and_so_do_those_of_regression(tmp_path, problem
     codes = [changed_code(catalog, name, change) for name in own for change in catalog.recipes[name].improvements[:2]]
     for code in (*catalog.drafts.values(), *codes):
         assert loss_of(code, {}, task, tmp_path) < (0.27 if problem == "survival" else 0.08)
+
+
+def test_new_rows_are_scored_within_their_queries(tmp_path):
+    rows = searches()
+    card = SimpleNamespace(task=infer(rows, target="y", metric="ndcg@3")[0].spec, decision_rule=None, score=None)
+
+    def score(rows, predicted):
+        table, truth = labelled_rows(from_frame("new", rows), card.task, TaskOptions(), Findings())
+        return evaluate(card, tmp_path / "none", table, rows, truth, predicted.to_numpy(float), Findings())["score"]
+
+    assert score(rows, rows.y - 10 * rows.srch_id) == 1 > score(rows, -rows.y)
+    with pytest.raises(DsrayError, match="lacks 'srch_id'"):
+        score(rows.drop(columns="srch_id"), rows.y)
