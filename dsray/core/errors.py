@@ -12,7 +12,7 @@ class DsrayError(Exception):
 
 
 class NoTable(DsrayError):
-    """The source holds no training table, so it can only be solved by free scripts."""
+    """The source holds no training table, so it needs a model's reader or free scripts."""
 
 
 class DiskFull(DsrayError):

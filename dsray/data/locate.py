@@ -183,6 +183,10 @@ def description_in(folder: Path) -> Path | None:
     return next((by_name[name] for name in _DESCRIPTIONS if name in by_name), None)
 
 
+def read_description(path: Path | None) -> str:
+    return path.read_text("utf-8-sig", errors="replace") if path else ""
+
+
 def unpack(archive: Path, folder: Path, everything: bool = False) -> Path:
     if SEQUENTIAL_NAME.search(archive.name):
         folder.mkdir(parents=True, exist_ok=True)

@@ -15,7 +15,7 @@ from dsray.core.options import Problem, TaskOptions
 from dsray.data.formats import read_table
 from dsray.data.json_tables import COCO_LABEL
 from dsray.data.labels import label_key
-from dsray.data.locate import SideFile, TaskFiles, locate, named_files, public_part, stem_of
+from dsray.data.locate import SideFile, TaskFiles, locate, named_files, public_part, read_description, stem_of
 from dsray.data.media.index import MediaIndex
 from dsray.data.media.layouts import BY_FOLDER, labelled_files, marked_images
 from dsray.data.tables import Table, from_frame
@@ -100,7 +100,9 @@ def _from_files(
     asks_for_files = listed is None or any(media.find(listed.text(listed.frame.columns[0])[:100], "test"))
     classes = labelled_files(media, listed, bool(files.sample), options) if asks_for_files else None
     may_be_marked = asks_for_files and options.problem in (None, "masks", "boxes")
-    if may_be_marked and (marked := marked_images(media, listed, _description(files), bool(files.sample))):
+    if may_be_marked and (
+        marked := marked_images(media, listed, read_description(files.description), bool(files.sample))
+    ):
         if classes and classes[1] == BY_FOLDER and not options.problem:
             raise DsrayError(
                 f"The images have {marked[1]}, and also a folder for each class. Say which to predict: "
@@ -111,10 +113,6 @@ def _from_files(
     if not classes:
         raise NoTable(f"{absent} Media files can also be labelled by a folder for each class.")
     return replace(_with_others(name, classes[0], files, media, options, secrets), labelled_by=classes[1])
-
-
-def _description(files: TaskFiles) -> str:
-    return files.description.read_text("utf-8-sig", errors="replace") if files.description else ""
 
 
 def _with_others(
@@ -129,7 +127,7 @@ def _with_others(
     )
     sides, unread = _read_sides(files.sides, options)
     resolved = tuple(path.resolve() for path in secrets)
-    return Tables(name, train, test, sample, sides, unread, _description(files), resolved, media)
+    return Tables(name, train, test, sample, sides, unread, read_description(files.description), resolved, media)
 
 
 def _with_labels(tables: Tables, path: Path | None, options: TaskOptions) -> Tables:

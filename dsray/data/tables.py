@@ -51,6 +51,9 @@ class Table:
             names.setdefault(fold_name(name), []).append(name)
         return names
 
+    def as_text(self) -> pd.DataFrame:
+        return pd.DataFrame({column: self.text(column) for column in self.frame})
+
     def text(self, column: str) -> pd.Series:
         return _as_text(self.frame[column])
 

@@ -98,6 +98,11 @@ def brier(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) 
     return _mean((predicted**2).sum(axis=1) - 2 * true_class_probability(truth, predicted) + 1, weights)
 
 
+def share_of(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """Return part / whole, or 1 where there was nothing to get right."""
+    return np.where(whole > 0, part / np.maximum(whole, 1e-12), 1.0)
+
+
 def as_shares(predicted: np.ndarray) -> np.ndarray:
     """Return rows that add up to 1. No share is 0, which KL divergence would punish without bound."""
     positive = predicted.clip(_LEAST_SHARE)

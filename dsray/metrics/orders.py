@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from dsray.metrics.functions import share_of
+
 
 def _ranked(scores: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows by query and falling score, and each one's rank in its query, from 1."""
@@ -11,7 +13,7 @@ def _ranked(scores: np.ndarray, queries: np.ndarray) -> tuple[np.ndarray, np.nda
 
 def _query_mean(gained: np.ndarray, possible: np.ndarray, queries: np.ndarray, weights: np.ndarray | None) -> float:
     """A query with no relevant row scores 1, and each weighs the mean of its rows' weights."""
-    shares = np.where(possible > 0, gained / np.maximum(possible, 1e-12), 1.0)
+    shares = share_of(gained, possible)
     return float(
         np.average(shares, weights=None if weights is None else np.bincount(queries, weights) / np.bincount(queries))
     )

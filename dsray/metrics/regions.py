@@ -7,6 +7,7 @@ import numpy as np
 
 from dsray.core.targets.boxes import MOST_BOXES, box_overlaps, read_boxes
 from dsray.core.targets.masks import mask_cover
+from dsray.metrics.functions import share_of
 
 USUAL_OVERLAPS = np.linspace(0.5, 0.95, 10)
 
@@ -21,28 +22,23 @@ def _areas(truth: np.ndarray, predicted: np.ndarray) -> tuple[np.ndarray, np.nda
     return both, either
 
 
-def _ratio(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
-    """Two empty masks agree fully."""
-    return np.where(whole > 0, part / np.maximum(whole, 1e-12), 1.0)
-
-
 def dice(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
     both, either = _areas(truth, predicted)
-    return float(np.average(_ratio(2 * both, both + either), weights=weights))
+    return float(np.average(share_of(2 * both, both + either), weights=weights))
 
 
 def global_dice(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
     both, either = (np.average(areas, weights=weights) for areas in _areas(truth, predicted))
-    return float(_ratio(2 * both, both + either))
+    return float(share_of(2 * both, both + either))
 
 
 def iou(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
-    return float(np.average(_ratio(*_areas(truth, predicted)), weights=weights))
+    return float(np.average(share_of(*_areas(truth, predicted)), weights=weights))
 
 
 def iou_precision(truth: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None) -> float:
     """Return the mean share of the thresholds 0.5, 0.55 ... 0.95 that a row's IoU is above."""
-    passed = _ratio(*_areas(truth, predicted))[:, None] > USUAL_OVERLAPS.round(2)
+    passed = share_of(*_areas(truth, predicted))[:, None] > USUAL_OVERLAPS.round(2)
     return float(np.average(passed.mean(axis=1), weights=weights))
 
 

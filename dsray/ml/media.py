@@ -1,5 +1,9 @@
 """Reads a row's images, sounds and texts, and the table's columns that go with them."""
 
+from collections.abc import Callable
+from typing import Any
+
+import lightgbm as lgb
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
@@ -7,6 +11,7 @@ from scipy import ndimage
 
 from dsray.ml import Array, Context
 from dsray.ml.columns import Columns
+from dsray.ml.splits import stop_in_time
 from dsray.ml.tables import NOT_FEATURES
 from dsray.ml.task import DICOM, SOURCES
 
@@ -54,6 +59,33 @@ def describe_pixels(path: str, side: int) -> tuple[Array, tuple[int, int]]:
             beside = (down + rows * reach).clip(0, len(grey) - 1), (across + columns * reach).clip(0, grey.shape[1] - 1)
             features.append(smooth[..., 0][beside] - grey)
     return np.dstack(features).astype(np.float32), size
+
+
+def boost_pixels(features: Array, shares: Array, time_share: float, context: Context) -> lgb.Booster:
+    """Train trees that give each pixel a share from 0 to 1."""
+    params: dict[str, Any] = {
+        "objective": "cross_entropy",
+        "learning_rate": 0.15,
+        "num_leaves": context.params["num_leaves"],
+        "feature_fraction": 0.5,
+        "max_bin": 63,
+        "num_threads": context.threads,
+        "seed": context.seed,
+        "verbose": -1,
+    }
+    return lgb.train(params, lgb.Dataset(features, shares), 70, callbacks=[stop_in_time(context, time_share)])
+
+
+def read_once(
+    path: str, read: Callable[[str, int], Array], size: int, cache: dict[str, Array] | None, most: int
+) -> Array:
+    """Read an image, unless the cache has it. The cache keeps the first `most`."""
+    if cache and path in cache:
+        return cache[path]
+    image = read(path, size)
+    if cache is not None and len(cache) < most:
+        cache[path] = image
+    return image
 
 
 def open_image(path: str) -> Image.Image:

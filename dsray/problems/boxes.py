@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dsray.core.errors import DsrayError, some_of
-from dsray.core.targets.boxes import pool_boxes, read_boxes
+from dsray.core.targets.boxes import marks_no_boxes, pool_boxes, read_boxes
 from dsray.metrics.catalog import Metric
 from dsray.problems.base import EncodedTarget, Given
 from dsray.problems.form import Form
@@ -68,11 +68,6 @@ class Boxes(Regions):
         counts = Counter(name for text in labels for name in text.split()[::6])
         names = some_of((name for name, _ in counts.most_common()), 30)
         return f"{some_of(targets)}: about {counts.total() / len(labels):.1f} boxes an image, of the classes {names}"
-
-
-def marks_no_boxes(cell: str) -> bool:
-    """Return whether a sample's cell is a box of one pixel, which stands for an image that has no object."""
-    return cell.split()[2:] == ["0", "0", "1", "1"]
 
 
 def _sample_words(filler: list[str], classes: set[str], description: str) -> tuple[str, ...]:

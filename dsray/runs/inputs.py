@@ -60,9 +60,8 @@ class Inputs:
         Where the user has said how to read the task, the mistake may be theirs.
         """
         path = Path(self.source).expanduser() if isinstance(self.source, str | os.PathLike) else None
-        is_described = path and is_competition(path, self.description)
-        is_open = is_described and not (self.test or options.kind.has_agents or _has_task_options(options))
-        if options.model and is_open:
+        is_open = not (self.test or options.kind.has_agents or _has_task_options(options))
+        if options.model and is_open and path and is_competition(path, self.description):
             return str(error)
         if options.model and options.script is None and isinstance(error, NoTable):
             return None

@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from dsray.core.events import TaskSummary
 from dsray.core.interfaces import ModelUnavailable
@@ -93,5 +92,5 @@ class TaskWriter:
     ) -> None:
         self.calls[call.number] = call
         exchange = call.model_dump() | {"messages": messages, "reply": said and said.text, "error": error}
-        path: Path = self.folder.task / "calls" / f"{call.number}.json"
+        path = self.folder.task / "calls" / f"{call.number}.json"
         write_durably(path, json.dumps(exchange, indent=1, ensure_ascii=False))

@@ -68,7 +68,7 @@ def infer_task(
     rows = targets[0].rows
     id_column = find_id(tables, roles.targets, media_kinds, options, Findings() if options.horizon else findings)
     outputs = roles.targets[:1] if options.problem == "survival" else roles.targets
-    asked = _as_text(sample)[asked_columns(sample, listed, outputs, id_column, findings)] if sample else None
+    asked = sample.as_text()[asked_columns(sample, listed, outputs, id_column, findings)] if sample else None
     match = match_rows(sample, listed, id_column, list(asked)) if sample and asked is not None else None
     if match:
         findings.add("sample's rows", f"matched {match.how}", f"{sample and sample.name} and {listed.name}")
@@ -122,9 +122,9 @@ def infer_task(
     place_of_test_row = np.argsort(test_order)
     if sample and match:
         form = with_other_classes(form, sample, listed, len(roles.targets), len(rows))
-        layout = Layout(_as_text(sample), place_of_test_row[match.rows], form, kind)
+        layout = Layout(sample.as_text(), place_of_test_row[match.rows], form, kind)
     elif series and options.horizon:
-        template = _as_text(listed)[[*series.spec.keys, *series.spec.time_columns]]
+        template = listed.as_text()[[*series.spec.keys, *series.spec.time_columns]]
         layout = Layout(template, place_of_test_row, form, kind)
     elif tables.test:
         layout = Layout(
@@ -367,10 +367,6 @@ def _check(
     groups = scheme.splitter.groups
     independent = len(test) if groups is None else max(1, len(test) * len(np.unique(groups)) // len(train))
     check_drift(train.drop(columns=expected, errors="ignore"), test, independent, findings)
-
-
-def _as_text(table: Table) -> pd.DataFrame:
-    return pd.DataFrame({column: table.text(column) for column in table.frame})
 
 
 def _ids(table: Table, id_column: str | None, rows: np.ndarray, taken: list[str]) -> pd.DataFrame:

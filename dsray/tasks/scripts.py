@@ -20,7 +20,7 @@ from dsray.core.options import TaskOptions
 from dsray.core.utils.files import write_durably
 from dsray.data.archives import ARCHIVE_NAME
 from dsray.data.findings import FROM_OPTION, Findings
-from dsray.data.locate import description_in, is_visible, public_part, sample_in, unpack
+from dsray.data.locate import description_in, is_visible, public_part, read_description, sample_in, unpack
 from dsray.data.media.files import is_archive
 from dsray.data.sources import Source
 from dsray.metrics.catalog import find_metric
@@ -55,7 +55,7 @@ class Folder:
     def of(cls, source: Path, description: str | None) -> "Folder":
         path, secrets = public_part(whole := source.resolve()), list[Path]()
         listing = "\n".join(islice(_list_files(path, secrets, _LINES_FOR_A_READER), 3 * _MOST_LISTED))
-        return cls(whole.stem, path, description or _description_of(path), listing, tuple(secrets))
+        return cls(whole.stem, path, description or read_description(description_in(path)), listing, tuple(secrets))
 
 
 class ScriptTask(Record):
@@ -111,12 +111,9 @@ def is_competition(path: Path, description: str | None) -> bool:
     """Return whether a path is an archive, or a folder with a description and with a submission's form."""
     if not path.is_dir():
         return path.is_file() and is_archive(path.name)
-    description = description or _description_of(public_part(path))
-    return bool(description.strip() and (_SUBMISSION_HEADING.search(description) or sample_in(public_part(path))))
-
-
-def _description_of(folder: Path) -> str:
-    return written.read_text("utf-8-sig", errors="replace") if (written := description_in(folder)) else ""
+    folder = public_part(path)
+    description = description or read_description(description_in(folder))
+    return bool(description.strip() and (_SUBMISSION_HEADING.search(description) or sample_in(folder)))
 
 
 def materialise(source: Source | None, make_folder: Callable[[], Path]) -> Source | None:
@@ -141,7 +138,7 @@ def read_script_task(
         raise DsrayError(f"{source} does not exist. Give a folder or a file.")
     folder = public_part(path) if path and path.is_dir() else None
     written = description_in(folder) if folder else path if path and path.suffix.lower() == ".md" else None
-    goal = goal or (written.read_text("utf-8-sig", errors="replace") if written else "")
+    goal = goal or read_description(written)
     if not goal.strip():
         raise DsrayError("A script needs a goal. Add a description.md to the task, or give Agent.run a description.")
     grader = _absolute(options.grader)

@@ -16,7 +16,7 @@ from dsray.core.series import SeriesSpec
 from dsray.core.splits import Fold, Splitter
 from dsray.core.utils.files import write_durably
 from dsray.data.features import Column
-from dsray.data.media.files import MediaFile, MediaKind
+from dsray.data.media.files import MEDIA_KINDS, MediaFile, MediaKind
 from dsray.data.media.sizes import MediaSizes
 from dsray.data.media.store import save_media
 from dsray.data.sides.events import age_name
@@ -69,7 +69,7 @@ class TaskSpec(Record):
 
     @property
     def media(self) -> dict[str, MediaKind]:
-        return {column.name: column.kind for column in self.columns if column.kind in ("image", "audio", "signal")}
+        return {column.name: column.kind for column in self.columns if column.kind in MEDIA_KINDS}
 
     def dataset(self, train: pd.DataFrame, test: pd.DataFrame, splitter: Splitter) -> Dataset:
         media, dated = tuple(self.media), tuple(join for join in self.joins if join.events)

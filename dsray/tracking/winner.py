@@ -20,6 +20,7 @@ from dsray.core.tree import Tree
 from dsray.core.utils.files import write_durably
 from dsray.core.utils.own_files import RECORD, OwnFiles
 from dsray.data.features import Column
+from dsray.data.media.files import MEDIA_KINDS
 from dsray.journal.folder import RunFolder
 from dsray.journal.history import reported_score
 from dsray.predictor.card import CARD, ModelCard, read_card
@@ -176,7 +177,7 @@ def _input_type(column: Column) -> str | AnyType:
     """
     if column.fractional and not column.spelling.percent:
         return "double"
-    words = column.kind in ("text", "image", "audio", "signal") or any(
+    words = column.kind in ("text", *MEDIA_KINDS) or any(
         level[:1].isalpha() and level.lower() not in ("true", "false") for level in column.levels
     )
     return "string" if words else AnyType()  # type: ignore[no-untyped-call]

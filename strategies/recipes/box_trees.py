@@ -1,17 +1,13 @@
 """Trees that let each pixel vote for the box of the object that it lies in."""
 
-from typing import Any
-
-import lightgbm as lgb
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
 
-from dsray.core.targets.boxes import box_clusters, read_boxes, write_boxes
+from dsray.core.targets.boxes import box_clusters, marks_no_boxes, read_boxes, write_boxes
 from dsray.ml import Array, Context, Predict
 from dsray.ml.changes import other_sides, smaller_images
-from dsray.ml.media import describe_pixels
-from dsray.ml.splits import stop_in_time
+from dsray.ml.media import boost_pixels, describe_pixels
 from dsray.ml.task import IMAGES
 from dsray.recipes import Change, Profile, Recipe, recipe
 
@@ -48,19 +44,7 @@ def fit(X: pd.DataFrame, y: Array, context: Context) -> Predict:
         for path, text in zip(paths, y[-MOST_IMAGES:], strict=True)
     ]
     pixels, nearness, classes, edges = map(np.concatenate, zip(*parts, strict=True))
-    params: dict[str, Any] = {
-        "objective": "cross_entropy",
-        "learning_rate": 0.15,
-        "num_leaves": context.params["num_leaves"],
-    }
-    params |= {
-        "feature_fraction": 0.5,
-        "max_bin": 63,
-        "num_threads": context.threads,
-        "seed": context.seed,
-        "verbose": -1,
-    }
-    finder = lgb.train(params, lgb.Dataset(pixels, nearness), 70, callbacks=[stop_in_time(context, 0.3)])
+    finder = boost_pixels(pixels, nearness, 0.3, context)
     inside = nearness >= min(0.3, nearness.max())
     forest = {
         "n_estimators": 20,
@@ -72,7 +56,7 @@ def fit(X: pd.DataFrame, y: Array, context: Context) -> Predict:
     namer = ExtraTreesClassifier(**forest).fit(pixels[inside], classes[inside])
     measurer = ExtraTreesRegressor(**forest).fit(pixels[inside], np.log(edges[inside].clip(0.1)))
     # Some competitions give an image that has no object a class of its own, and a box of one pixel.
-    nothing = next((text.split()[0] for text in y if text.split()[2:] == ["0", "0", "1", "1"]), None)
+    nothing = next((text.split()[0] for text in y if marks_no_boxes(text)), None)
 
     def boxes_of(path: str) -> str:
         features, size = describe_pixels(path, SIDE)

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from dsray.ml import Array, Context, Predict
 from dsray.ml.changes import batch_remedies, gpus_for_a_fold, longer_training, training_seconds
-from dsray.ml.media import read_image
+from dsray.ml.media import read_image, read_once
 from dsray.ml.sounds import read_spectrogram
 from dsray.ml.task import GPUS, IMAGES, SOUNDS
 from dsray.ml.training import BATCH, PROCESSES, fine_tune
@@ -109,12 +109,7 @@ class ImageBackbone(nn.Module):
 
     def read(self, rows: pd.DataFrame, context: Context, cache: dict[str, Array] | None = None) -> torch.Tensor:
         def load(path: str) -> Array:
-            if cache and path in cache:
-                return cache[path]
-            image = read_spectrogram(path, SIZE) if SPECTROGRAMS else read_image(path, SIZE)
-            if cache is not None and len(cache) < MOST_CACHED:
-                cache[path] = image
-            return image
+            return read_once(path, read_spectrogram if SPECTROGRAMS else read_image, SIZE, cache, MOST_CACHED)
 
         with ThreadPoolExecutor(context.threads) as pool:
             return torch.from_numpy(np.stack(list(pool.map(load, rows[list(FILE_COLUMNS)].to_numpy().ravel()))))

@@ -1,8 +1,5 @@
 """Boosted trees that say of each pixel whether it is in the mask."""
 
-from typing import Any
-
-import lightgbm as lgb
 import numpy as np
 import pandas as pd
 from PIL import Image
@@ -12,8 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 from dsray.core.targets.masks import decode_mask, encode_mask
 from dsray.ml import Array, Context, Predict
 from dsray.ml.changes import other_sides, smaller_images
-from dsray.ml.media import describe_pixels
-from dsray.ml.splits import stop_in_time
+from dsray.ml.media import boost_pixels, describe_pixels
 from dsray.ml.task import IMAGES
 from dsray.recipes import Change, Profile, Recipe, recipe
 
@@ -66,21 +62,7 @@ def fit(X: pd.DataFrame, y: Array, context: Context) -> Predict:
         answers.append(np.dstack(small)[down, across] / 255)
     pixels, shares = np.vstack(parts), np.vstack(answers)
     by_columns = is_by_columns(pixels[:: len(pixels) // 8000 + 1], shares[:: len(pixels) // 8000 + 1])
-    params: dict[str, Any] = {
-        "objective": "cross_entropy",
-        "learning_rate": 0.15,
-        "num_leaves": context.params["num_leaves"],
-    }
-    params |= {
-        "feature_fraction": 0.5,
-        "max_bin": 63,
-        "num_threads": context.threads,
-        "seed": context.seed,
-        "verbose": -1,
-    }
-    booster = lgb.train(
-        params, lgb.Dataset(pixels, shares[:, int(by_columns)]), 70, callbacks=[stop_in_time(context, 0.4)]
-    )
+    booster = boost_pixels(pixels, shares[:, int(by_columns)], 0.4, context)
 
     def mask_of(path: str) -> str:
         features, size = describe_pixels(path, SIDE)

@@ -9,7 +9,7 @@ from torch import nn
 
 from dsray.ml import Array, Context, Predict
 from dsray.ml.changes import batch_remedies, longer_training, training_seconds
-from dsray.ml.media import read_image
+from dsray.ml.media import read_image, read_once
 from dsray.ml.task import IMAGES
 from dsray.ml.training import fine_tune
 from dsray.recipes import Change, Profile, Recipe, recipe
@@ -66,10 +66,7 @@ class Convolutions(nn.Module):
 
     def read(self, rows: pd.DataFrame, context: Context, cache: dict[str, Array] | None = None) -> torch.Tensor:
         def load(path: str) -> Array:
-            image = cache[path] if cache and path in cache else read_image(path, SIZE)
-            if cache is not None and len(cache) < MOST_CACHED:
-                cache[path] = image
-            return image
+            return read_once(path, read_image, SIZE, cache, MOST_CACHED)
 
         return torch.from_numpy(np.concatenate([np.stack(list(map(load, rows[name]))) for name in IMAGES], axis=3))
 

@@ -57,6 +57,11 @@ def test_media_recipes_learn(name, suffix, options, settings, most, tmp_path):
     assert loss_of(code, {}, task, tmp_path) < most
 
 
+def test_the_small_network_learns(tmp_path):
+    task = media_task(tmp_path, ".png", target="kind")
+    assert loss_of(code_of(task, "small_network", {"rows": 3000}, BATCH=12), {}, task, tmp_path) < 0.1
+
+
 def test_a_vision_transformer_gives_features(tmp_path):
     """DINOv2's architecture, untrained: not every mirror of the hub has its weights."""
     task, file = media_task(tmp_path, ".png", target="kind"), "image_frozen"

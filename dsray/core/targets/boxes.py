@@ -18,6 +18,11 @@ def write_boxes(classes: Sequence[str] | np.ndarray, confidences: np.ndarray, co
     return " ".join(f"{name} {sure:.4g} {' '.join(f'{edge:.7g}' for edge in box)}" for name, sure, box in boxes)
 
 
+def marks_no_boxes(cell: str) -> bool:
+    """Return whether a cell is a box of one pixel, which stands for an image that has no object."""
+    return cell.split()[2:] == ["0", "0", "1", "1"]
+
+
 def box_overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return the intersection over the union, of each box with each of the others."""
     sides = np.minimum(boxes[:, None, 2:], others[:, 2:]) - np.maximum(boxes[:, None, :2], others[:, :2])

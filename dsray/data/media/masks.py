@@ -23,9 +23,12 @@ _FILES_TO_TRY, _MOST_SHADES = 3, 16
 def masks_of_images(files: Sequence[MediaFile]) -> dict[MediaFile, MediaFile]:
     """Return the mask of each image that has one: a file of its name in a folder such as `masks`, or `NAME_mask`."""
     masks = [file for file in files if file.kind == "image" and _is_named_as_mask(file)]
+    if not masks:
+        return {}
     images: dict[str, list[MediaFile]] = {}
-    for file in sorted(set(files) - set(masks)) if masks else ():
-        images.setdefault(_stem(file), []).extend([file] * (file.kind == "image"))
+    for file in sorted(set(files) - set(masks)):
+        if file.kind == "image":
+            images.setdefault(_stem(file), []).append(file)
     pairs = [
         (max(alike, key=lambda image: _shared_words(image, mask)), mask)
         for mask in masks

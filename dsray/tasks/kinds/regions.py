@@ -8,14 +8,14 @@ import pandas as pd
 
 from dsray.core.errors import DsrayError, NoTable
 from dsray.core.options import Problem, TaskOptions
-from dsray.core.targets.boxes import write_boxes
+from dsray.core.targets.boxes import marks_no_boxes, write_boxes
 from dsray.data.labels import Target
 from dsray.data.media.files import MEDIA_NAME
 from dsray.data.media.masks import MASK_NAME, read_masks
 from dsray.data.sources import Tables
 from dsray.data.tables import Table
 from dsray.data.typed_reader import TypedReader
-from dsray.problems.boxes import Boxes, marks_no_boxes
+from dsray.problems.boxes import Boxes
 from dsray.problems.masks import Masks
 
 _RUNS_NAME = re.compile(r"(?i)rle|encod|mask|segment|pixels")
@@ -120,15 +120,11 @@ def _corners(tables: Tables, options: TaskOptions) -> np.ndarray | None:
 
     def numbers(patterns: tuple[str, ...]) -> np.ndarray | None:
         found = [[name for name in names if re.fullmatch(pattern, name, re.I)] for pattern in patterns]
+        if not all(found):
+            return None
         # Beside `w` and `h`, a `width` and a `height` are the image's.
-        reader = TypedReader(train, options)
-        return (
-            np.column_stack(
-                [reader.numbers(min(own, key=lambda name: name.lower() in ("width", "height"))) for own in found]
-            )
-            if all(found)
-            else None
-        )
+        chosen = [min(own, key=lambda name: name.lower() in ("width", "height")) for own in found]
+        return np.column_stack(list(map(TypedReader(train, options).numbers, chosen)))
 
     if listed := next(filter(_LISTED_BOX.fullmatch, names), None):
         lists = train.text(listed).str.findall(r"-?\d+\.?\d*(?:[eE][-+]?\d+)?")

@@ -4,7 +4,6 @@ import ast
 import contextlib
 import io
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -103,8 +102,7 @@ def _linked(folder: Folder, readable: list[Path], view: Path) -> Path:
 def _sample(folder: Path, options: TaskOptions) -> pd.DataFrame | None:
     with contextlib.suppress(DsrayError):
         if path := sample_in(folder):
-            table = read_table(path, options)
-            return pd.DataFrame({name: table.text(name) for name in table.frame})
+            return read_table(path, options).as_text()
     return None
 
 
@@ -113,16 +111,16 @@ def _tables(train: bytes, test: bytes, declared: Declared, folder: Folder, about
     if absent := [name for name in declared.TARGETS if name not in seen]:
         raise TaskCodeFailed(f"The training rows lack {some_of(absent)}.")
     targets = seen[list(declared.TARGETS)]
-    if unseen.empty or seen.isna().all(axis=1).any() or targets.isna().any(axis=None):
+    if unseen.empty or targets.isna().any(axis=None):
         raise TaskCodeFailed("There must be test rows, and every training row needs its targets.")
     codes = set() if declared.PROBLEM in ("regression", "text") else set(targets.to_numpy().ravel())
     if codes != set(range(len(codes))):
         raise TaskCodeFailed("Classes must be the whole numbers from 0, and each must have a training row.")
-    rows = [from_frame("the reader's training table", seen), from_frame("the reader's test table", unseen)]
+    training = from_frame("the reader's training table", seen)
+    testing = from_frame("the reader's test table", unseen).with_blank_rows(len(unseen))
     goal = f"The rows were made from the competition's files, as follows. {about}\n\n{folder.description}"
     secrets = (folder.path, *folder.secret_paths)
-    tables = Tables(folder.name, rows[0], rows[1], None, (), (), goal, secrets, MediaIndex(folder.path, ()))
-    return replace(tables, test=rows[1].with_blank_rows(len(unseen)))
+    return Tables(folder.name, training, testing, None, (), (), goal, secrets, MediaIndex(folder.path, ()))
 
 
 def _check_files(task: Task, folder: Folder, scratch: Path) -> None:
