@@ -8,6 +8,7 @@ from the other tasks.
 
 import functools
 import heapq
+import math
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -73,12 +74,14 @@ class StoredIdeas:
 
 
 class Replay:
-    """One search. Each worker takes a whole node, and races it on half of the scored rows as on a first fold."""
+    """One search. A worker takes one fold at a time. A node is raced on half of the scored rows, as on a first fold."""
 
     def __init__(self, task: StoredTask, stored: StoredIdeas, seed: int, workers: int = 1) -> None:
         self._judge, self._stored, self._workers = task.judge, stored, workers
         rows = np.random.default_rng(seed).permutation(len(task.judge.labels))
         self.scored, self._private = np.split(rows, [round(len(rows) * SCORED_SHARE)])
+        self._queued: list[int] = []  # the nodes of the folds that wait
+        self._rounds = min(FOLDS, 1 + math.ceil((FOLDS - 1) / workers))
         self._weights: dict[int, float] = {}
         self._predicted: dict[int, np.ndarray] = {}
         self._loss, self._now, self.tree = np.inf, 0.0, Tree()
@@ -90,17 +93,20 @@ class Replay:
         )
         limits = events.Limits(seconds=seconds)
         self._record(events.RunStarted(run_id="", strategy="auto", options={}, task=task, limits=limits, versions={}))
-        self.tree.workers, running = self._workers, list[tuple[float, int, int]]()
+        self.tree.workers, running = self._workers, list[tuple[float, int]]()
         while self._now < seconds:
-            capacity = Capacity(fold_seconds=(seconds - self._now) / FOLDS if self.tree.leader else np.inf)
+            while self._queued and len(running) < self._workers:
+                node = heapq.heappop(self._queued)
+                heapq.heappush(running, (self._now + self._seconds(node) + JOB_SECONDS, node))
+            capacity = Capacity(fold_seconds=(seconds - self._now) / self._rounds if self.tree.leader else np.inf)
             decision = policy.decide(self.tree, capacity) if len(running) < self._workers else "wait"
             if isinstance(decision, Request):
-                heapq.heappush(running, self._start(decision))
+                self._start(decision)
             elif isinstance(decision, events.BranchDropped):
                 self._record(decision)
             elif running:
-                self._now, node, folds = heapq.heappop(running)
-                self._finish(node, folds)
+                self._now, node = heapq.heappop(running)
+                self._end_fold(node)
             else:
                 break
         return self
@@ -111,15 +117,30 @@ class Replay:
     def _record(self, event: events.Event) -> None:
         self.tree.apply(events.JournalEntry(time=self._now, elapsed=self._now, event=event))
 
-    def _start(self, request: Request) -> tuple[float, int, int]:
-        """Return when the node ends, its number, and how many folds it runs."""
+    def _seconds(self, node: int) -> float:
+        return self._stored.results[name_of_node(self.tree.nodes[node], self.tree)].seconds
+
+    def _start(self, request: Request) -> None:
         self._record(events.NodeRequested(node=(node := len(self.tree.nodes)), request=request))
         if (name := name_of_node(self.tree.nodes[node], self.tree)) not in self._stored.results:
-            return self._now, node, 0
+            self._record(events.NodeFinished(node=node, status="failed"))
+            return
         self._record(events.NodeProposed(node=node, proposal=self._stored.proposal(self.tree.nodes[node], self.tree)))
-        self._predicted[node], seconds = self._stored.results[name]
-        folds = FOLDS if not self._weights or self._would_gain(node) else 1
-        return self._now + folds * (seconds + JOB_SECONDS), node, folds
+        self._predicted[node] = self._stored.results[name].predicted
+        heapq.heappush(self._queued, node)
+
+    def _end_fold(self, node: int) -> None:
+        fold, own = (
+            len(self.tree.nodes[node].folds),
+            score(self._judge, self.scored, self._predicted[node][self.scored]),
+        )
+        self._record(events.FoldScored(node=node, fold=fold, score=own, seconds=self._seconds(node)))
+        if fold == FOLDS - 1:
+            self._complete(node, own)
+        elif fold == 0 and self._weights and not self._would_gain(node):
+            self._record(events.NodeFinished(node=node, status="partial"))
+        elif fold == 0:
+            self._queued = sorted(self._queued + [node] * (FOLDS - 1))
 
     def _would_gain(self, node: int) -> bool:
         rows = self.scored[::2]
@@ -129,17 +150,7 @@ class Replay:
         members = [self._predicted[member][rows] for member in self._weights]
         return self._judge.spec.pooling.mix(members, list(self._weights.values()))
 
-    def _finish(self, node: int, folds: int) -> None:
-        if not folds:
-            self._record(events.NodeFinished(node=node, status="failed"))
-            return
-        own: Score = score(self._judge, self.scored, self._predicted[node][self.scored])
-        seconds = self._stored.results[name_of_node(self.tree.nodes[node], self.tree)].seconds
-        for fold in range(folds):
-            self._record(events.FoldScored(node=node, fold=fold, score=own, seconds=seconds))
-        if folds < FOLDS:
-            self._record(events.NodeFinished(node=node, status="partial"))
-            return
+    def _complete(self, node: int, own: Score) -> None:
         self._record(events.NodeFinished(node=node, status="complete", score=own))
         members, before = [*self._weights, node], self._loss
         mixer = Mixer(self._judge, self.scored, [self._predicted[member][self.scored] for member in members])

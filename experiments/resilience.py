@@ -1,6 +1,6 @@
-"""Kills a run's driver 50 times at random moments, and checks what is left: `python experiments/resilience.py`.
+"""Kills drivers, workers and machines at random moments: `python experiments/resilience.py [MEASURE]...`.
 
-The model is scripted, so this shows mechanics and nothing of quality. It needs Linux.
+The model is scripted, so this shows mechanics and nothing of quality. It needs Linux, and root for the machines.
 """
 
 import contextlib
@@ -20,9 +20,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import psutil
+from machines import QUICK_VERDICTS, Network
 from scripted_model import Ask, ScriptedModel, fenced
-from sleepers import TEST_ROWS, report, settings, write_task
+from sleepers import TEST_ROWS, Driver, report, run_flags, settings, write_task
 
+import dsray
 from dsray.cli.execution import execute
 from dsray.core.events import JournalEntry
 from dsray.core.tree import Tree
@@ -31,7 +33,7 @@ from dsray.journal.folder import RunFolder
 from dsray.journal.journal import JournalReader
 from dsray.sandbox.reaper import adopt_orphans
 
-_KILLS = 50
+_KILLS, _WORKER_KILLS, _MACHINE_KILLS = 70, 200, 30
 _PATIENCE = 30.0
 _CANDIDATE = """import subprocess, time
 
@@ -42,7 +44,7 @@ def fit(X, y, context):
     return lambda rows: {slope} * rows.x"""
 
 
-def kills(work: Path) -> dict[str, float]:
+def drivers(work: Path) -> dict[str, float]:
     """Every fifth driver has a private Ray, and the others join a standing one."""
     adopt_orphans()  # so that whatever outlives a driver is found here
     os.environ |= offline.LITELLM
@@ -85,6 +87,54 @@ def kills(work: Path) -> dict[str, float]:
         "replies_bought_twice": bought.total() - len(bought),
         "calls_cut_off": sum(not call.usable for call in tree.calls),
         "calls_not_journalled": max(0, len(server.asks) - sum(1 for _ in tree.calls)),
+    }
+
+
+def workers(work: Path) -> dict[str, float]:
+    """One run on a private Ray. The victim is an actor, its warm process or a job, and models are left on workers."""
+    dice, victims = random.Random(0), Counter[str]()
+    flags = [*run_flags(work, 0.1, 200_000), *settings(workers=3, threads=1, folds=2, time="10h")]
+    with Driver(work / "run", *flags) as driver:
+        while victims.total() < _WORKER_KILLS:
+            seen = len(driver.of("fold_scored"))
+            driver.until(lambda seen=seen: len(driver.of("fold_scored")) > seen + 3)
+            time.sleep(dice.uniform(0, 0.2))
+            with contextlib.suppress(psutil.Error, IndexError):  # it may have ended by itself
+                actors = [one for one in driver.process.children(recursive=True) if one.name().startswith("ray::Actor")]
+                kind, actor = dice.choices(["actor", "warm", "job"], [1, 1, 2])[0], dice.choice(actors)
+                (actor if kind == "actor" else actor.children(recursive=True)[1 if kind == "warm" else 2]).kill()
+                victims[kind] += 1
+    return dict(victims) | _outcome(RunFolder(work / "run"))
+
+
+def machines(work: Path) -> dict[str, float]:
+    """One run on a cluster. Each time that a new machine has finished a job, the oldest dies with all that it has."""
+    folder, dice = RunFolder(work / "run"), random.Random(0)
+    flags = [*run_flags(work, 0.3, 200_000), *settings(folds=2, time="10h"), "--quiet"]
+    with Network([work], QUICK_VERDICTS) as network:
+        driver = network.head().start(sys.executable, "-m", "dsray", *flags, "--address", network.address)
+        alive = []
+        for number in range(_MACHINE_KILLS + 1):
+            alive.append(network.worker())
+            while not any(getattr(entry.event, "worker", None) == number for entry in _entries(folder)):
+                assert driver.poll() is None
+                time.sleep(0.3)
+            if number:
+                time.sleep(dice.uniform(0, 0.4))
+                alive.pop(0).kill()
+        driver.children()[0].terminate()
+        driver.wait()
+    return {"kills": _MACHINE_KILLS} | _outcome(folder)
+
+
+def _outcome(folder: RunFolder) -> dict[str, float]:
+    tree = Tree(entries := _inspect(folder, [], counts := Counter[str]()))
+    scored = Counter((entry.event.node, entry.event.fold) for entry in entries if entry.event.type == "fold_scored")
+    return dict(counts) | {
+        "nodes": tree.finished,
+        "failed_nodes": sum(node.status == "failed" for node in tree.nodes),
+        "folds_run_twice": scored.total() - len(scored),
+        "predicted_rows": len(dsray.predict(folder.path, folder.path.with_name("task") / "test.csv")),
     }
 
 
@@ -141,4 +191,4 @@ def _standing_ray(home: Path) -> Iterator[str]:
 
 
 if __name__ == "__main__":
-    report(kills)
+    report(drivers, workers, machines)

@@ -5,12 +5,17 @@ import itertools
 import json
 import os
 import shutil
+import sys
 import time
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+from machines import Network
 from sleepers import Driver, report, run_flags, settings
 
 from dsray.journal.folder import RunFolder
+from dsray.journal.journal import JournalReader
 
 _JOB_SECONDS = 10
 _REAL_NODES, _MEASURED_NODES = 300, 200
@@ -37,6 +42,35 @@ def _throughput(work: Path, count: int) -> dict[str, float]:
         "driver_ms_a_job": used / len(jobs) * 1000,
         "jobs_a_node": len(jobs) / len({job.event.node for job in jobs}),
     }
+
+
+def machines(work: Path) -> dict[str, float]:
+    """The driver's peak memory with a table of 0.32 GB, once every machine has scored a fold. It needs root."""
+    flags, peaks = [*run_flags(work, 1), *settings(time="1h", sample_first=False), "--quiet"], {}
+    rows = (
+        pd.DataFrame(np.random.default_rng(0).normal(size=(400_000, 100))).add_prefix("x").rename(columns={"x0": "x"})
+    )
+    shutil.rmtree(work / "task")
+    (work / "task").mkdir()
+    rows.assign(y=2 * rows.x + rows.x1).to_parquet(work / "task/train.parquet")
+    rows[:1000].to_parquet(work / "task/test.parquet")
+    for count in (1, 8):
+        shutil.rmtree(work / "run", ignore_errors=True)
+        with Network([work]) as network:
+            head, journal = network.head(), work / "run/journal.jsonl"
+            for _ in range(count):
+                network.worker()
+            started, sizes = head.start(sys.executable, "-m", "dsray", *flags, "--address", network.address), [0]
+            while not journal.exists() or len(_workers_in(journal)) < count:
+                assert started.poll() is None
+                time.sleep(0.2)
+                sizes += [started.children()[0].memory_info().rss] * journal.exists()
+            peaks[f"gb_with_{count}"] = max(sizes) / 1e9
+    return peaks | {"ratio": peaks["gb_with_8"] / peaks["gb_with_1"]}
+
+
+def _workers_in(journal: Path) -> set[int]:
+    return {entry.event.worker for entry in JournalReader(journal).stream() if entry.event.type == "fold_scored"}
 
 
 def long_run(work: Path) -> dict[str, float]:
@@ -95,4 +129,4 @@ def disk(work: Path) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    report(workers, long_run, disk)
+    report(workers, machines, long_run, disk)

@@ -8,7 +8,6 @@ import functools
 import itertools
 import json
 import random
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,8 +17,6 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import fmean, median
 
-import numpy as np
-import pandas as pd
 import psutil
 from scripted_model import Answer, Ask, ScriptedModel, Solver, fenced
 
@@ -49,16 +46,6 @@ def fit(X, y, context):
     columns = list(X.select_dtypes("number"))
     model = make_pipeline(StandardScaler(), LogisticRegression(C={strength})).fit(X[columns], y)
     return lambda rows: model.predict_proba(rows[columns])"""
-
-
-_TIME_PREPARING = """import pathlib, sys, time
-from dsray.core.options import TaskOptions
-from dsray.data.sources import read_tables
-from dsray.tasks.infer import infer_task
-
-began = time.monotonic()
-infer_task(read_tables(sys.argv[1], TaskOptions()), TaskOptions())[0].save(pathlib.Path(sys.argv[2]))
-print(time.monotonic() - began)"""
 
 
 def start(task: Path, out: Path, **options: object) -> psutil.Popen:
@@ -100,34 +87,12 @@ def start_up(tasks: Path, work: Path) -> dict[str, float]:
 
 def memory(tasks: Path, work: Path) -> dict[str, float]:
     """The peak over all of a run's processes. Shared pages count once in PSS, and for each process in RSS."""
-    return _peaks(start(tasks / "telco-churn", work / "run", time=40, workers=2))
+    return peak_memory(start(tasks / "telco-churn", work / "run", time=40, workers=2))
 
 
-def scale(tasks: Path, work: Path) -> dict[str, float]:
-    """flight-delays, and the same with ten copies of each row, set apart by their distances and ids."""
-    small, large = tasks / "flight-delays", work / "large"
-    shutil.copytree(small / "public", large / "public")
-    for name in ("train", "test", "sample_submission"):
-        rows = pd.read_csv(small / f"public/{name}.csv")
-        rows = pd.concat([rows.assign(id=rows.id * 10 + copy) for copy in range(10)])
-        if "distance" in rows:
-            rows["distance"] += np.random.default_rng(0).integers(0, 100, len(rows)) / 100
-        rows.to_csv(large / f"public/{name}.csv", index=False)
-    del rows
-    figures = {}
-    for name, task in (("small", small), ("large", large)):
-        timing = [sys.executable, "-c", _TIME_PREPARING, task / "public", work / f"{name}-task"]
-        figures[f"{name}_prepare_seconds"] = median(float(subprocess.check_output(timing)) for _ in range(3))
-    began = time.monotonic()
-    figures |= _peaks(start(large, work / "run", time=300))
-    figures["run_seconds"], entries = time.monotonic() - began, JournalReader(work / "run/journal.jsonl").read()
-    scored = [entry for entry in entries if entry.event.type == "node_finished" and entry.event.score]
-    return figures | {"first_submission_seconds": scored[0].elapsed, "nodes": len(scored)}
-
-
-def _peaks(run: psutil.Popen) -> dict[str, float]:
+def peak_memory(run: psutil.Popen, until: Callable[[], bool] = lambda: False) -> dict[str, float]:
     peaks = {"pss_gb": 0.0, "rss_gb": 0.0}
-    while run.poll() is None:
+    while run.poll() is None and not until():
         sizes = []
         with contextlib.suppress(psutil.Error):
             for process in [run, *run.children(recursive=True)]:
@@ -135,7 +100,7 @@ def _peaks(run: psutil.Popen) -> dict[str, float]:
                     sizes.append(process.memory_full_info())
         for kind in ("pss", "rss"):
             peaks[f"{kind}_gb"] = max(peaks[f"{kind}_gb"], sum(getattr(size, kind) for size in sizes) / 1e9)
-        time.sleep(0.2)
+        time.sleep(0.5)
     return peaks
 
 
@@ -215,7 +180,6 @@ MEASURES: list[Callable[[Path, Path], dict[str, float]]] = [
     start_up,
     first_submission,
     memory,
-    scale,
     overhead,
     aide_rate_linear,
     aide_rate_trees,

@@ -7,7 +7,7 @@ from dsray.core.errors import DsrayError
 from dsray.core.options import parse_options
 from dsray.core.utils.strings import last_line
 from dsray.engine.evaluation import USUAL_JOB_LIMIT, failure_of
-from dsray.engine.tables.jobs import fit_job, rows_of, seed_of, task_files
+from dsray.engine.tables.jobs import fit_job, last_rows, rows_of, seed_of, task_files
 from dsray.journal.folder import RunFolder
 from dsray.journal.journal import Journal
 from dsray.predictor.card import find_model, member_file, read_card
@@ -40,7 +40,8 @@ def retrain_winner(path: Path) -> None:
         pool = stack.enter_context(contextlib.closing(RayPool(cluster, task.dataset, hidden, files)))
         jobs, limit = {}, options.node_time or USUAL_JOB_LIMIT
         for model in card.mixture.models():
-            member, rows, seed = members[model.node], rows_of(task, model.fold), seed_of(options.seed, model.fold)
+            member, seed = members[model.node], seed_of(options.seed, model.fold)
+            rows = last_rows(task, rows_of(task, model.fold), member.rows)
             job = fit_job(task, member_file(model), member.code, member.params, rows, seed, limit, keep_model=True)
             jobs[model] = pool.submit(job, 0)
         results = {model: future.result() for model, future in jobs.items()}

@@ -1,15 +1,19 @@
-"""Runs the cells that have no result yet, one at a time, and keeps the tables up to date."""
+"""Runs the cells that have no result yet, and keeps the tables up to date."""
 
+import contextlib
 import json
 import os
 import shlex
 import signal
+from collections.abc import Generator
 from pathlib import Path
 
-from dsray.bench.cells import run_cell, submission_of
+from dsray.bench.cells import submission_of
 from dsray.bench.definition import Cell, Definition, check, read_definition
+from dsray.bench.dispatch import run_cells
 from dsray.bench.plot import plot_scores
 from dsray.bench.results import Outcome, load_outcomes, save_outcomes
+from dsray.bench.shares import LocalShares, cluster_shares
 from dsray.bench.summary import Summary
 from dsray.core.errors import DsrayError
 from dsray.core.utils.files import locked, write_durably
@@ -20,13 +24,24 @@ from dsray.tracking.settings import STORE, sqlite_file, tracking_uri
 
 
 def run_benchmark(
-    path: Path, tasks: Path | None, time: str | None, out: Path | None, address: str | None, terminal: Terminal
+    path: Path,
+    tasks: Path | None,
+    time: str | None,
+    cores: int | None,
+    out: Path | None,
+    address: str | None,
+    terminal: Terminal,
 ) -> None:
-    definition, cells = read_definition(path, tasks, time)
+    definition, cells = read_definition(path, tasks, time, cores)
     out = (out or Path("runs", f"bench-{path.resolve().stem}")).resolve()
     if not (out / "results.jsonl").exists() and out.exists() and (out.is_file() or any(out.iterdir())):
         raise DsrayError(f"{out} is not empty, and holds no benchmark. Choose another --out.")
     known = load_outcomes(out / "results.jsonl")
+    if used := {outcome.cores for outcome in known.values() if not outcome.error} - {None}:
+        if definition.cores and used != {definition.cores}:
+            raise DsrayError(f"{out} holds cells that had another number of cores. Choose another --out.")
+        if address and not definition.cores:  # the cluster's smallest machine may be another by now
+            definition = definition.model_copy(update={"cores": used.pop()})
     for cell in cells:
         _check_unchanged(cell, known.get(cell.key), out)
         if _is_due(cell, known):
@@ -51,11 +66,11 @@ def _run_cells(definition: Definition, cells: list[Cell], out: Path, address: st
     terminal.say(f"{len(due)} of {len(cells)} cells are left to run, in {out}", "bold")
     (out / "cells").mkdir(exist_ok=True)
     try:
-        for number, cell in enumerate(due, 1):
-            outcome = run_cell(cell, out / "cells" / cell.key, address, os.environ | {"MLFLOW_TRACKING_URI": store})
-            save_outcomes(results, outcomes := outcomes | {cell.key: outcome})
-            result = "not graded" if outcome.score is None else f"{outcome.metric} {format_score(outcome.score)}"
-            terminal.say(f"{number:>4}  {cell.key}  {outcome.error or result}, {outcome.seconds:.0f} s")
+        with contextlib.closing(_outcomes(due, definition.cores, out, address, store, terminal)) as coming:
+            for number, outcome in enumerate(coming, 1):
+                save_outcomes(results, outcomes := outcomes | {outcome.key: outcome})
+                result = "not graded" if outcome.score is None else f"{outcome.metric} {format_score(outcome.score)}"
+                terminal.say(f"{number:>4}  {outcome.key}  {outcome.error or result}, {outcome.seconds:.0f} s")
     finally:
         done = [outcomes[cell.key] for cell in cells if cell.key in outcomes]
         summary = Summary(done, definition.baseline)
@@ -72,6 +87,20 @@ def _run_cells(definition: Definition, cells: list[Cell], out: Path, address: st
     terminal.say(f"Dashboard   dsray ui{where}")
     if failed := [outcome for outcome in done if outcome.error]:
         raise DsrayError(f"{len(failed)} of {len(cells)} cells failed, such as {failed[0].key}: {failed[0].error}")
+
+
+def _outcomes(
+    cells: list[Cell], cores: int | None, out: Path, address: str | None, store: str, terminal: Terminal
+) -> Generator[Outcome, None, None]:
+    """Run the cells. Peers can only run here, so they wait until the drivers of a cluster's cells have ended."""
+    environment = os.environ | {"MLFLOW_TRACKING_URI": store}
+    on_cluster = [cell for cell in cells if not cell.command and address not in (None, "local")]
+    here = [cell for cell in cells if cell not in on_cluster]
+    local = LocalShares(cores if here else None)
+    if address and on_cluster:
+        with cluster_shares(address, cores) as shares:
+            yield from run_cells(on_cluster, shares, out / "cells", environment, terminal.warn)
+    yield from run_cells(here, local, out / "cells", environment, terminal.warn)
 
 
 def _is_due(cell: Cell, outcomes: dict[str, Outcome]) -> bool:
@@ -110,6 +139,8 @@ def _log(log: BenchLog, summary: Summary, files: list[Path]) -> None:
         metrics = outcome.model_dump(include={"score", "reported", "seconds", "nodes", "cost", "busy"})
         metrics["loss_ratio"] = summary.loss_ratio(outcome.task, outcome.solver, outcome.seed)
         params = outcome.model_dump(include={"task", "solver", "seed", "metric"})
-        log.add_cell(outcome.key, params, metrics, outcome.curve)
+        log.add_cell(outcome.key, outcome.solver, params, metrics, outcome.curve)
     figures = {solver: summary.figures(solver) for solver in summary.solvers}
+    for solver in figures:
+        log.add_solver(solver, figures[solver])
     log.close({f"{solver}/{name}": value for solver in figures for name, value in figures[solver].items()}, files)

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 
 from dsray.bench.definition import PLACEHOLDER, Cell
 from dsray.bench.results import Outcome
+from dsray.bench.shares import CellShare
 from dsray.core import events
 from dsray.core.tree import Tree
 from dsray.core.utils.files import write_durably
@@ -30,8 +32,10 @@ def submission_of(cell: Cell, folder: Path) -> Path:
     return folder / "submission.csv" if cell.command else RunFolder(folder / "run").submission
 
 
-def run_cell(cell: Cell, folder: Path, address: str | None, environment: dict[str, str]) -> Outcome:
+def run_cell(cell: Cell, folder: Path, share: CellShare, environment: dict[str, str], stop: threading.Event) -> Outcome:
     """Run and grade a cell. An interrupted strategy is resumed, and a peer starts again."""
+    if share.cpus:
+        os.sched_setaffinity(0, share.cpus)  # of this thread, and so of the processes that it starts
     run, history = RunFolder(folder / "run"), folder / "history"
     earlier = Tree(_entries(run))
     if not earlier.nodes or (earlier.stop and earlier.stop.winner is None and not earlier.pending | earlier.parked):
@@ -41,7 +45,10 @@ def run_cell(cell: Cell, folder: Path, address: str | None, environment: dict[st
     write_durably(folder / "settings.json", json.dumps(cell.settings))
     resume = [*_DSRAY, "resume", str(run.path)]
     command = _peer_command(cell, folder) if cell.command else resume if earlier.nodes else _run_command(cell, run)
-    command += ["--address", address] if address and not cell.command else []
+    if not cell.command:  # a resume replaces the last share, even by none
+        own = cell.preset[1]
+        options = ({"machines": ""} if earlier.nodes else {}) | share.options
+        command += [word for name in options if name not in own for word in ("--set", f"{name}={options[name]}")]
     began, seen = time.monotonic() - earlier.elapsed, None
 
     def keep_submission() -> None:
@@ -52,8 +59,8 @@ def run_cell(cell: Cell, folder: Path, address: str | None, environment: dict[st
                 shutil.copyfile(submission, history / f"{time.monotonic() - began:.2f}.csv")
 
     limit = cell.seconds * _PEER_OVERRUN + _PEER_GRACE if cell.command else None
-    error = _execute(command, folder / "output.log", environment, limit, keep_submission)
-    facts = {"seconds": round(time.monotonic() - began, 2), "error": error}
+    error = _execute(command, folder / "output.log", environment | share.variables, limit, keep_submission, stop)
+    facts = {"seconds": round(time.monotonic() - began, 2), "cores": share.cores, "error": error}
     if not error and not submission_of(cell, folder).exists():
         facts["error"] = "it wrote no submission"
     elif not error:
@@ -77,7 +84,12 @@ def _peer_command(cell: Cell, folder: Path) -> list[str]:
 
 
 def _execute(
-    command: list[str], log: Path, environment: dict[str, str], limit: float | None, watch: Callable[[], None]
+    command: list[str],
+    log: Path,
+    environment: dict[str, str],
+    limit: float | None,
+    watch: Callable[[], None],
+    stop: threading.Event,
 ) -> str | None:
     """Run a cell's command, and return why it failed, if it did."""
     began = time.monotonic()
@@ -90,6 +102,8 @@ def _execute(
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(_LOOK_EVERY)
             watch()
+            if stop.is_set():
+                return "it was stopped"
             if limit and time.monotonic() - began > limit:
                 return f"it was still going after {limit:.0f} s"
     finally:

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, Field, JsonValue, ValidationError
 from dsray.bench.grading import Answers, find_answers
 from dsray.bench.results import cell_key
 from dsray.core.errors import DsrayError, did_you_mean
-from dsray.core.options.types import Seconds, Strict
+from dsray.core.options.types import Count, Seconds, Strict
 from dsray.data.locate import public_part
 from dsray.runs.presets import DEFAULT_STRATEGY, read_mapping, resolve_options, with_paths_from
 
@@ -44,6 +44,7 @@ class Definition(Strict):
     only: list[str] = Field(default_factory=list)
     seeds: Seeds = Field(default=[0])
     time: Seconds = 60
+    cores: Count | None = None
     strategies: Strategies = Field(default={DEFAULT_STRATEGY: {}})
     peers: dict[Name, Peer] = Field(default_factory=dict)
     baseline: list[str] = Field(default_factory=list)
@@ -81,11 +82,14 @@ class Cell:
         return strategy, {"time": self.seconds, **changes, "seed": self.seed}
 
 
-def read_definition(path: Path, tasks: Path | None, time: str | None) -> tuple[Definition, list[Cell]]:
+def read_definition(
+    path: Path, tasks: Path | None, time: str | None, cores: int | None = None
+) -> tuple[Definition, list[Cell]]:
     """Read a YAML file, or take a folder of tasks with the default settings."""
     here = path.resolve().parent
     fields = {"tasks": str(path.resolve())} if path.is_dir() else read_mapping(path, "benchmark")
-    fields |= {name: value for name, value in {"tasks": tasks and str(tasks.resolve()), "time": time}.items() if value}
+    given = {"tasks": tasks and str(tasks.resolve()), "time": time, "cores": cores}
+    fields |= {name: value for name, value in given.items() if value is not None}
     try:
         definition = Definition.model_validate(fields)
     except ValidationError as error:

@@ -25,6 +25,7 @@ class Outcome(Record):
     seed: int
     settings: dict[str, Any]
     seconds: float
+    cores: int | None = None  # of its share, if it had one
     error: str | None = None
     metric: str | None = None
     direction: Literal["maximize", "minimize"] | None = None

@@ -1,8 +1,12 @@
 """A benchmark's tables, in Markdown."""
 
+import itertools
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, geometric_mean, median, stdev
+
+from scipy.special import stdtrit
 
 from dsray.bench.results import Outcome
 from dsray.core.utils.strings import one_line
@@ -39,7 +43,21 @@ class Summary:
             "loss_ratio": ratios and [geometric_mean(ratios)],
             "optimism": gaps and [geometric_mean(gaps) - 1],
         }
-        return {name: fmean(values) for name, values in figures.items() if values}
+        found = {name: fmean(values) for name, values in figures.items() if values}
+        if ends := solver not in self._baseline and _interval(self._paired(solver, None)):
+            found["loss_ratio_low"], found["loss_ratio_high"] = ends
+        return found
+
+    def _paired(self, solver: str, other: str | None) -> list[float]:
+        """Return the solver's losses over another's, or over the best baseline's: by task, or else by seed."""
+
+        def ratio(task: str, seed: int | None = None) -> float | None:
+            own, theirs = self._loss(task, solver, seed), other and self._loss(task, other, seed)
+            return self.loss_ratio(task, solver, seed) if other is None else own / theirs if own and theirs else None
+
+        if len(self.tasks) > 1:
+            return _known(map(ratio, self.tasks))
+        return _known(ratio(outcome.task, outcome.seed) for outcome in self.of(solver=solver))
 
     def markdown(self) -> str:
         compared = [solver for solver in self.solvers if self._baseline and solver not in self._baseline]
@@ -55,12 +73,24 @@ class Summary:
             ]
             for task in self.tasks
         ]
-        totals = ["Solver", "Loss ratio", "Median", "Below 1 on", "Optimism"]
+        totals = ["Solver", "Loss ratio", "95% interval", "Median", "Below 1 on", "Optimism"]
         totals += ["Seconds", "First submission", "Busy", "Nodes"]
         notes = "Scores are on the private answers: the mean ± the standard deviation over seeds."
         if self._baseline:
             notes += f" A loss ratio is against the best of {', '.join(self._baseline)} on each task."
-        return f"{_table(head, rows)}\n{_table(totals, map(self._totals, self.solvers))}\n{notes}\n"
+        tables = [_table(head, rows), _table(totals, map(self._totals, self.solvers))]
+        if pairs := list(self._comparisons()):
+            tables.append(_table(["Solver", "Against", "Loss ratio", "95% interval", "Below 1 on", "Better"], pairs))
+        notes += f" Intervals are over {'tasks' if len(self.tasks) > 1 else 'seeds'}."
+        return "\n".join([*tables, notes]) + "\n"
+
+    def _comparisons(self) -> Iterator[list[str]]:
+        for solver, other in itertools.combinations(self.solvers, 2):
+            if ratios := self._paired(solver, other):
+                low, high = ends if (ends := _interval(ratios)) else (0, math.inf)
+                wins = f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}"
+                better = solver if high < 1 else other if low > 1 else "unclear"
+                yield [solver, other, f"{geometric_mean(ratios):.3f}", _span(ends), wins, better]
 
     def _totals(self, solver: str) -> list[str]:
         figures, ratios = self.figures(solver), _known(self.loss_ratio(task, solver) for task in self.tasks)
@@ -70,6 +100,7 @@ class Summary:
         return [
             solver,
             _shown(figures.get("loss_ratio"), ".3f") + (f" ± {stdev(whole):.3f}" if len(whole) > 1 else ""),
+            _span((figures["loss_ratio_low"], figures["loss_ratio_high"]) if "loss_ratio_low" in figures else None),
             f"{median(ratios):.3f}" if ratios else "",
             f"{sum(ratio < 1 for ratio in ratios)} of {len(ratios)}" if ratios and solver not in self._baseline else "",
             _shown(figures.get("optimism"), "+.1%"),
@@ -81,6 +112,19 @@ class Summary:
     def _loss(self, task: str, solver: str, seed: int | None = None) -> float | None:
         losses = _known(o.loss(o.score) for o in self.of(task, solver) if seed in (None, o.seed) and not o.error)
         return max(fmean(losses), _TINY_LOSS) if losses else None
+
+
+def _interval(ratios: list[float]) -> tuple[float, float] | None:
+    """Return the 95% interval of a geometric mean, by Student's t on the logarithms."""
+    if len(ratios) < 2:
+        return None
+    logs = list(map(math.log, ratios))
+    reach = float(stdtrit(len(logs) - 1, 0.975)) * stdev(logs) / math.sqrt(len(logs))
+    return math.exp(fmean(logs) - reach), math.exp(min(fmean(logs) + reach, 700))
+
+
+def _span(ends: tuple[float, float] | None) -> str:
+    return f"{ends[0]:.3f} to {ends[1]:.3f}" if ends else ""
 
 
 def _known(values: Iterable[float | None]) -> list[float]:

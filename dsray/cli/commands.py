@@ -142,6 +142,7 @@ def bench(
     ],
     tasks: Annotated[Path | None, flag("The folder of tasks, in place of the file's.", "DIR")] = None,
     time: Annotated[str | None, flag("Wall time for each cell, in place of the file's.", "DURATION")] = None,
+    cores: Annotated[int | None, flag("Give each cell this many cores, and run cells side by side.", "N")] = None,
     out: Annotated[Path | None, flag("Where results go. By default, ./runs/bench-NAME.", "DIR")] = None,
     address: Address = None,
     quiet: Quiet = False,
@@ -150,4 +151,4 @@ def bench(
     from dsray.bench.benchmark import run_benchmark
     from dsray.report.terminal import Terminal
 
-    run_benchmark(definition, tasks, time, out, address, Terminal(quiet))
+    run_benchmark(definition, tasks, time, cores, out, address, Terminal(quiet))

@@ -30,6 +30,7 @@ def predict(
     interval: Annotated[float | None, flag("Add a range that holds this share of true values, as 0.9.", "P")] = None,
     side: Sides = None,
     history: Annotated[Path | None, flag("Newer history, for a forecaster to start from.", "FILE")] = None,
+    address: Annotated[str | None, flag("Spread the rows over a Ray: local, auto or its address.", "RAY")] = None,
     node: NodeNumber = None,
     retrain: Retrain = False,
     set: Reading = None,
@@ -40,7 +41,9 @@ def predict(
 
     how = {"probabilities": probabilities, "threshold": threshold, "interval": interval, "history": history}
     with warnings_shown() as terminal:
-        answer = models.predict(folder, rows, out, node=node, retrain=retrain, **how | _reading(side, set))
+        answer = models.predict(
+            folder, rows, out, node=node, retrain=retrain, address=address, **how | _reading(side, set)
+        )
         answer = answer if out else without_formulas(answer)
     if out:
         terminal.say(f"Wrote {len(answer):,} row{'s' if len(answer) != 1 else ''} to {out}")

@@ -11,7 +11,7 @@ from dsray.core.jobs import Device, Job, JobResult
 from dsray.core.node import Failure, Idea, Node, Proposal, Request, Step
 from dsray.core.tree import Tree
 
-Decision = Request | BranchDropped | Literal["wait", "exhausted", "converged", "done"]
+Decision = Request | list[Request] | BranchDropped | Literal["wait", "exhausted", "converged", "done"]
 WorkerEvent = WorkersReady | Noticed | Exception
 
 

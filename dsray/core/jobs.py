@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -44,6 +45,7 @@ class FitJob(Job):
     past: pd.DataFrame | None = None  # for a forecast, the training rows' columns that only the history has
     predicts_test: bool = True
     keep_model: bool = False
+    leaves_model: bool = False  # a large one stays on its machine, until the driver fetches it
     times_predict: bool = False
     training_sample: int = 0
     embed_limit: float = 0.0  # seconds for its EmbedJob, if that may take longer than a fold
@@ -68,6 +70,14 @@ class PermuteJob(Job):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class PredictJob(Job):
+    """Some saved models' predictions for new rows, one model after the other."""
+
+    models: list[str]  # among the pool's files
+    rows: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class ScriptJob(Job):
     """A free script. Its output is its submission's file name, a newline, and the file's content."""
 
@@ -82,5 +92,7 @@ class JobResult:
     gpu_seconds: float = 0.0  # of a whole GPU
     embed_seconds: float = 0.0  # of `seconds`, in fetching weights and in making or awaiting the embedding
     model: bytes = b""  # a pickle from the candidate, which only a confined process may load
+    model_bytes: int = 0
+    fetch_model: Callable[[], bytes] | None = None  # where it was left. It raises ConnectionError if that is lost.
     predict_seconds: float | None = None  # for 1,000 rows
     workspace: dict[str, bytes] = field(default_factory=dict)  # scratch files, where they are to be kept

@@ -16,6 +16,7 @@ IdeaKind = Literal[
     "recipe",  # draft the named recipe
     "change",  # apply its named improvement or remedy
     "params",  # run the parent's code with other values
+    "rows",  # run the parent's code on more rows
     "start",  # draft the user's named solution
     "free",  # the model chooses
     "trick",  # the model applies the named technique
@@ -49,6 +50,7 @@ class Request(Record):
     author: Author = "builtin"
     idea: Idea = Idea()
     stage: int | None = None  # its place in a staged run's plan
+    rows: int | None = None  # to train on, if not all
     reason: str = ""
 
 

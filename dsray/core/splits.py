@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_STRATIFIED_BY_CHANCE = 1_000_000  # rows
+
 
 class Fold(NamedTuple):
     train: np.ndarray
@@ -64,6 +66,8 @@ def _strata(labels: np.ndarray) -> np.ndarray:
 
 def _dealt(labels: np.ndarray, parts: int, random: np.random.Generator) -> np.ndarray:
     """Sort by label and deal each run of rows to all parts, which stratifies classes and values alike."""
+    if len(labels) > _STRATIFIED_BY_CHANCE and (labels.dtype.kind == "f" or np.bincount(labels + 1)[1:].min() > 1000):
+        return random.integers(parts, size=len(labels), dtype=np.int16)
     order = np.lexsort((random.random(len(labels)), labels))
     if labels.dtype.kind == "f":  # a fixed deal would always give the same part the larger values
         hands = random.permuted(np.tile(np.arange(parts), (len(labels) // parts + 1, 1)), axis=1).ravel()

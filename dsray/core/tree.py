@@ -114,16 +114,18 @@ class Tree:
         if branch is not None:
             self.branches.setdefault(branch, []).append(event.node)
             self._recalled.setdefault(branch, []).append(event.node)
-            if len(self._recalled[branch]) > 2 * _LATEST + _BEST + _CHANGES + len(self.pending):
+            if len(self.branches[branch]) % _LATEST == 0:
                 self._forget(branch)
 
     def _forget(self, branch: int) -> None:
-        earlier = self.branch(branch)[:-_LATEST]
+        nodes = self.branch(branch)
+        ended = [node for node in nodes if node.status != "pending"]
+        earlier = ended[:-_LATEST]
         ranked = sorted((node for node in earlier if node.works), key=self.relative_loss)
         changes = [node for node in earlier if node.step != "tune" and not node.by_model][-_CHANGES:]
         kept = [*ranked[:_BEST], *[node for node in ranked if not node.by_model][:1], *changes]
-        ids = {branch, *(node.id for node in kept), *(node.id for node in earlier if node.status == "pending")}
-        self._recalled[branch] = sorted(ids) + self._recalled[branch][-_LATEST:]
+        forgotten = {node.id for node in earlier} - {branch, *(node.id for node in kept)}
+        self._recalled[branch] = [node.id for node in nodes if node.id not in forgotten]
 
     def _propose(self, node_id: int, proposal: Proposal) -> None:
         self.digests.setdefault(proposal.digest, node_id)

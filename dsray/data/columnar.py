@@ -1,6 +1,8 @@
 """Reads Parquet and Feather files, once it is clear that they won't fill the memory."""
 
 import io
+from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -12,9 +14,21 @@ _ZSTD_MAGIC = 0xFD2FB528
 _GROWTH = 2000  # a sparse column takes a few bits for each cell
 
 
-def read_parquet(name: str, content: bytes) -> pd.DataFrame:
-    file = parquet.ParquetFile(io.BytesIO(content))
-    layout, most = file.metadata, most_in_memory(len(content), _GROWTH)
+def read_parquet(name: str, source: IO[bytes]) -> pd.DataFrame:
+    return _checked(name, source).read(use_pandas_metadata=True).to_pandas(split_blocks=True, self_destruct=True)
+
+
+def parquet_parts(name: str, source: IO[bytes], rows: int) -> Iterator[tuple[int, pd.DataFrame]]:
+    """Yield the file in parts, each with the number of rows before it."""
+    start = 0
+    for batch in _checked(name, source).iter_batches(rows, use_pandas_metadata=True):
+        yield start, batch.to_pandas()
+        start += len(batch)
+
+
+def _checked(name: str, source: IO[bytes]) -> parquet.ParquetFile:
+    most, file = most_in_memory(source.seek(0, io.SEEK_END), _GROWTH), parquet.ParquetFile(source, pre_buffer=False)
+    layout = file.metadata
     check_width(name, len(file.schema_arrow))
     groups = [layout.row_group(place) for place in range(layout.num_row_groups)]
     chunks = [
@@ -30,7 +44,7 @@ def read_parquet(name: str, content: bytes) -> pd.DataFrame:
             rows = max(1, min(65_536, most // 8 // chunk.total_uncompressed_size))
             for batch in file.iter_batches(rows, [place], [chunk.path_in_schema]):
                 check_cells(name, size := size + batch.nbytes, most)
-    return pd.read_parquet(io.BytesIO(content))
+    return file
 
 
 def read_feather(name: str, content: bytes) -> pd.DataFrame:

@@ -11,8 +11,10 @@ from dsray.core.node import Record
 from dsray.core.options import Kind, TaskOptions
 from dsray.data.findings import Findings
 from dsray.data.media.files import MediaKind
-from dsray.data.tables import FLAGS, Table, fold_value, is_gap
+from dsray.data.tables import FLAGS, Table, as_text, fold_value, is_gap
 from dsray.data.typed_reader import Reading, Spelling, TypedReader
+
+_LONG = 100_000  # rows
 
 
 class Column(Record):
@@ -46,17 +48,17 @@ def build_features(
         kind = train.stated_kind(name) or ("text" if verbatim and not train.is_number(name) else train.kind(name))
         if kind in ("number", "time"):
             values, notes = _read_typed(train, name, kind)
-            fractional = kind == "number" and bool((values % 1 > 0).any()) and (notes == "").all()
+            fractional = kind == "number" and bool((np.floor(values) < values).any()) and (notes == "").all()
             columns.append(Column(name=name, kind=kind, spelling=train.spelling(name), fractional=fractional))
             seen[name] = values
             if noted := _notes_column(train.table, name, Reading(values, notes)):
                 columns.append(noted)
-                seen[noted.name] = _as_category(notes, noted.levels)
+                seen[noted.name] = _as_category(pd.factorize(notes), noted.levels)
             _warn_of_lost_cells(train.table, name, kind, values, seen[noted.name] if noted else None, findings)
         elif kind == "category":
-            levels = _levels(train.table.text(name), test.text(in_test[name]) if test else None)
+            levels = _levels(_counts(train.table, name), _counts(test, in_test[name]) if test else None)
             columns.append(Column(name=name, kind=kind, levels=levels))
-            seen[name] = _as_category(train.table.text(name), levels)
+            seen[name] = _as_category(train.table.distinct(name), levels)
         else:
             columns.append(Column(name=name, kind=kind))
             seen[name] = train.table.text(name)
@@ -64,7 +66,7 @@ def build_features(
         findings.add(
             "odd cells", f"in {some_of(noted_names)}", "most cells are numbers or dates; the rest get a column"
         )
-    features = pd.DataFrame(seen, train.table.frame.index)
+    features = _frame(seen, train.table)
     if test is None:
         return columns, features, features[:0]
     unseen = read_features(reader_for(test, columns, options), columns, findings)
@@ -77,8 +79,9 @@ def with_levels_of(column: Column, table: Table) -> Column:
     """Add a table's new values to the levels of a category. The known ones keep their places."""
     if column.kind != "category" or not (own := table.find(column.name)):
         return column
-    text = table.text(own)
-    return column.model_copy(update={"levels": column.levels + _levels(text[_as_category(text, column.levels).isna()])})
+    counts = _counts(table, own)
+    is_new = _as_category((np.arange(len(counts)), counts.index), column.levels).isna().to_numpy()
+    return column.model_copy(update={"levels": column.levels + _levels(counts[is_new])})
 
 
 def reader_for(table: Table, columns: Sequence[Column], options: TaskOptions) -> TypedReader:
@@ -96,14 +99,21 @@ def read_features(reader: TypedReader, columns: Sequence[Column], findings: Find
         if column.kind in ("number", "time"):
             read[name], notes = _read_typed(reader, own[name], column.kind)
             if noted := notes_columns.get(name):
-                read[noted.name] = _as_category(notes, noted.levels)
+                read[noted.name] = _as_category(pd.factorize(notes), noted.levels)
             _warn_of_lost_cells(
                 table, own[name], column.kind, read[name], read[noted.name] if noted else None, findings
             )
         elif column.notes_of is None:
-            text = table.text(own[name])
-            read[name] = _as_category(text, column.levels) if column.kind == "category" else text
-    return pd.DataFrame(read, table.frame.index)
+            is_category = column.kind == "category"
+            read[name] = (
+                _as_category(table.distinct(own[name]), column.levels) if is_category else table.text(own[name])
+            )
+    return _frame(read, table)
+
+
+def _frame(columns: dict[str, pd.Series], table: Table) -> pd.DataFrame:
+    # A copy joins the columns in one block. That is quicker to use, but doubles a long table's memory for a moment.
+    return pd.DataFrame(columns, table.frame.index, copy=len(table.frame) < _LONG)
 
 
 def _read_typed(reader: TypedReader, name: str, kind: str) -> Reading:
@@ -120,29 +130,33 @@ def _notes_column(table: Table, name: str, reading: Reading) -> Column | None:
     own_name = f"{name} (note)"
     while table.find(own_name):
         own_name += "'"
-    return Column(name=own_name, kind="category", levels=_levels(reading.notes), notes_of=name)
+    return Column(name=own_name, kind="category", levels=_levels(reading.notes.value_counts(sort=False)), notes_of=name)
 
 
 def _warn_of_lost_cells(
     table: Table, name: str, kind: str, values: pd.Series, notes: pd.Series | None, findings: Findings
 ) -> None:
     unread = values.isna() if notes is None else values.isna() & notes.isna()
-    if unread.any() and len(stray := (text := table.text(name)[unread])[~is_gap(text)]):
+    if unread.any() and len(stray := (text := as_text(table.frame[name][unread]))[~is_gap(text)]):
         findings.warn(
             f"{len(stray):,} of the cells in {name!r} of {table.name} are not usable as a {kind}, "
             f"such as {stray.iloc[0][:30]!r}. They count as missing."
         )
 
 
+def _counts(table: Table, column: str) -> pd.Series:
+    codes, texts = table.distinct(column)
+    return pd.Series(np.bincount(codes, minlength=len(texts)), texts)
+
+
 def _levels(train: pd.Series, test: pd.Series | None = None) -> tuple[str, ...]:
-    """Return each category in its commonest spelling. A test table's `1` is no new category beside `True`."""
+    """Return each category in its commonest spelling, from their counts. A test's `1` is no new one beside `True`."""
     if test is not None:
         if _flag_places(_levels(train)):
-            test = test[~test.isin([value for value in test.unique() if _as_flag(value) is not None])]
-        train = pd.concat([train, test])
-    codes, spellings = pd.factorize(train[train != ""])
+            test = test[[_as_flag(value) is None for value in test.index]]
+        train = pd.concat([train, test]).groupby(level=0, sort=False).sum()
     commonest: dict[str, str] = {}
-    for spelling in spellings[np.argsort(-np.bincount(codes), kind="stable")].tolist():
+    for spelling in train[train.index != ""].sort_values(ascending=False, kind="stable").index.tolist():
         commonest.setdefault(fold_value(spelling), spelling)
     return tuple(sorted(commonest.values()))
 
@@ -160,8 +174,8 @@ def _flag_places(levels: Sequence[str]) -> dict[int | None, int]:
     return places if len(places) == len(stated) == 2 and None not in places else {}
 
 
-def _as_category(text: pd.Series, levels: Sequence[str]) -> pd.Series:
-    codes, spellings = pd.factorize(text)
+def _as_category(distinct: tuple[np.ndarray, pd.Index], levels: Sequence[str]) -> pd.Series:
+    codes, spellings = distinct
     known = pd.Index(levels, dtype="str")
     places = known.get_indexer(spellings)
     if len(others := np.flatnonzero((places < 0) & (spellings != ""))):
@@ -170,4 +184,4 @@ def _as_category(text: pd.Series, levels: Sequence[str]) -> pd.Series:
             by_folded.get(fold_value(spelling), flags.get(_as_flag(spelling), -1))
             for spelling in spellings[others].tolist()
         ]
-    return pd.Series(pd.Categorical.from_codes(places[codes], known))
+    return pd.Series(pd.Categorical.from_codes(places.astype(np.min_scalar_type(-len(known) - 1))[codes], known))

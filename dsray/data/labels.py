@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from dsray.data.tables import fold_value, is_genotype
+from dsray.data.tables import as_text, fold_value, is_genotype
 
 
 def label_key(label: str) -> str:
@@ -40,18 +40,22 @@ def class_keys(counts: pd.Series) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Target:
-    """The rows that have a target, as text, and as numbers too if they all are."""
+    """The rows that have a target, with their cells, and as numbers too if they all are."""
 
     name: str
     rows: np.ndarray
-    text: pd.Series
+    cells: pd.Series
     numbers: np.ndarray | None
     order: tuple[str, ...] = ()  # of an ordered Categorical
 
     def only(self, rows: np.ndarray) -> "Target":
         kept = np.isin(self.rows, rows)
         numbers = None if self.numbers is None else self.numbers[kept]
-        return Target(self.name, self.rows[kept], self.text[kept], numbers, self.order)
+        return Target(self.name, self.rows[kept], self.cells[kept], numbers, self.order)
+
+    @cached_property
+    def text(self) -> pd.Series:
+        return as_text(self.cells)
 
     @cached_property
     def count(self) -> int:
@@ -60,19 +64,26 @@ class Target:
 
     def classes(self) -> tuple[np.ndarray, list[str]]:
         """Return each row's class number, and each class's commonest spelling, in sorted order."""
-        keys = self.text.map(class_keys(self.text.value_counts())) if self.numbers is None else pd.Series(self.numbers)
-        if self.numbers is not None and np.abs(self.numbers).max() >= 2**53:  # floats would merge long codes
-            keys = self.text
+        places, spellings = pd.factorize(self.text)
+        counts = pd.Series(np.bincount(places), spellings)
+        if self.numbers is None:
+            keys = spellings.map(class_keys(counts.sort_values(ascending=False, kind="stable")))
+        elif np.abs(self.numbers).max() >= 2**53:  # floats would merge long codes
+            keys = spellings
+        else:
+            keys = np.empty(len(spellings))
+            keys[places] = self.numbers
         codes = pd.factorize(keys, sort=True)[0].astype(np.int64)
-        counts = pd.DataFrame({"code": codes, "text": self.text.to_numpy()}).value_counts().reset_index()
-        return codes, list(counts.drop_duplicates("code").sort_values("code")["text"])
+        by_count = np.argsort(-counts.to_numpy(), kind="stable")
+        commonest = by_count[np.unique(codes[by_count], return_index=True)[1]]
+        return codes[places], list(spellings[commonest])
 
 
 def label_separator(target: Target, insist: bool) -> str | None:
     """Return the separator, if each cell lists several labels. With `insist`, no evidence is needed."""
-    cells = pd.Series(target.text.unique()[:5000])
     if target.numbers is not None and not insist:
         return None
+    cells = pd.Series(target.text.unique()[:5000])
     for separator in ";|, ":
         lists = [split_labels(cell, separator) for cell in cells]
         labels = {label for listed in lists for label in listed}

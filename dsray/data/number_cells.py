@@ -31,9 +31,12 @@ class NumberCells:
 
     def __init__(self, values: pd.Series) -> None:
         self.values = values
-        self._bare = values.str.replace(_DECORATION, "", regex=True).str.strip().str.replace("\u2212", "-")
         self.infinite = values.str.fullmatch(_INFINITY).to_numpy(dtype=bool)
         self.blank = is_gap(values).to_numpy() | self.infinite
+
+    @cached_property
+    def _bare(self) -> pd.Series:
+        return self.values.str.replace(_DECORATION, "", regex=True).str.strip().str.replace("\u2212", "-")
 
     @cached_property
     def plain_fits(self) -> dict[str, np.ndarray]:

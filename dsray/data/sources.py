@@ -118,8 +118,8 @@ def _from_files(
 def _with_others(
     name: str, train: Table, files: TaskFiles, media: MediaIndex, options: TaskOptions, secrets: tuple[Path, ...]
 ) -> Tables:
-    test, sample = (read_table(path, options) if path else None for path in (files.test, files.sample))
-    sample = sample and without_totals(sample, options)
+    test = read_table(files.test, options) if files.test else None
+    sample = without_totals(read_table(files.sample, options, exactly=True), options) if files.sample else None
     secrets = (
         *secrets,
         *(path for path in (files.train, files.test) if isinstance(path, Path) and path.is_file()),

@@ -17,19 +17,24 @@ from dsray.core.errors import DsrayError, some_of
 from dsray.data.limits import LONGEST_CELL, check_width
 
 ROWS_TO_INSPECT = 40
+ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row_?names?|unnamed: 0)|.*[a-z](Id|ID)")
 GAPS = {"", "na", "n/a", "nan", "nat", "null", "none", "?", "-", "--", ".", "#n/a", "<na>", "#div/0!", "#value!"}
 FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1"), 1) | dict.fromkeys(("false", "f", "no", "n", "0"), 0)
 
 
 @dataclass(frozen=True)
 class Table:
-    """A delimited file's cells stay text until a typed reading is asked for, so ids and labels keep their spelling."""
+    """A delimited file's cells stay text until a typed reading is asked for, so ids and labels keep their spelling.
+
+    A large file's are stored compactly: see `large_csv.py`.
+    """
 
     name: str
     frame: pd.DataFrame
     separator: str | None = None  # of a delimited file
     row_numbers: np.ndarray | None = None  # each row's, counted from the header with any blank rows
     blank_at_end: int = 0
+    gaps_among_numbers: frozenset[str] = frozenset()  # words such as `NA`, in columns that were read as numbers
 
     def find(self, column: str) -> str | None:
         """Return this table's spelling of a column's name."""
@@ -55,18 +60,46 @@ class Table:
         return pd.DataFrame({column: self.text(column) for column in self.frame})
 
     def text(self, column: str) -> pd.Series:
-        return _as_text(self.frame[column])
+        return as_text(self.frame[column])
+
+    def is_written(self, column: str) -> bool:
+        """Return whether a column holds cells as they were written, and not typed values."""
+        cells = self.frame[column]
+        is_compact = self.separator is not None and isinstance(cells.dtype, pd.CategoricalDtype)
+        return is_compact or types.is_string_dtype(cells)
+
+    def is_category(self, column: str) -> bool:
+        """Return whether a column was given as a category."""
+        return isinstance(self.frame[column].dtype, pd.CategoricalDtype) and self.separator is None
+
+    def is_unique(self, column: str) -> bool:
+        if not types.is_numeric_dtype(cells := self.frame[column]):
+            return len(self.distinct(column)[1]) == len(cells)
+        return bool((np.diff(cells.to_numpy(float, na_value=np.nan)) > 0).all() or cells.is_unique)
+
+    def distinct(self, column: str) -> tuple[np.ndarray, pd.Index]:
+        """Return each row's place among the column's distinct texts, and those texts."""
+        if column not in self._distinct:
+            cells = self.frame[column]
+            codes, values = pd.factorize(as_text(cells) if types.is_object_dtype(cells) else cells)
+            codes, texts = codes.astype(np.min_scalar_type(-len(values) - 1)), as_text(pd.Series(values))
+            if (codes < 0).any():
+                texts = pd.concat([texts, pd.Series([""], dtype="str")])
+            if not (types.is_string_dtype(cells) and texts.equals(pd.Series(values))):  # some may now be the same
+                merged, texts = pd.factorize(texts)
+                codes = merged.astype(codes.dtype)[codes]
+            self._distinct[column] = codes, pd.Index(texts, dtype="str")
+        return self._distinct[column]
+
+    @cached_property
+    def _distinct(self) -> dict[str, tuple[np.ndarray, pd.Index]]:
+        return {}
 
     def categories(self, column: str) -> pd.Series:
         """Return `text` as a category, which is much quicker for a long column. An empty cell is missing."""
-        if types.is_object_dtype(cells := self.frame[column]):
-            cells = self.text(column)
-        codes, distinct = pd.factorize(cells)
-        if types.is_integer_dtype(distinct):
-            return pd.Series(pd.Categorical.from_codes(codes, pd.Index(pa.array(distinct).cast(pa.string()), "str")))
-        text = _as_text(pd.Series(distinct))
-        merged, spellings = pd.factorize(text.where(text != ""))
-        return pd.Series(pd.Categorical.from_codes(np.append(merged, -1)[codes], spellings))
+        codes, texts = self.distinct(column)
+        places = np.where(texts == "", -1, np.cumsum(texts != "") - 1).astype(codes.dtype)
+        return pd.Series(pd.Categorical.from_codes(places[codes], texts[texts != ""]))
 
     def row_number(self, rows: Any) -> Any:
         """Return the number that a row, or each of an array of rows, has in the file. The first is 1."""
@@ -138,15 +171,21 @@ def from_frame(name: str, frame: pd.DataFrame, separator: str | None = None) -> 
 
 def _text_sizes(cells: pd.Series) -> pd.Series | None:
     if isinstance(cells.dtype, pd.CategoricalDtype):  # without writing each row out
-        return pd.Series(np.append(cells.cat.categories.astype("str").str.len(), 0)[cells.cat.codes])
+        sizes = np.append(cells.cat.categories.astype("str").str.len(), 0)
+        return pd.Series(sizes[cells.cat.codes]) if sizes.max() > LONGEST_CELL else None
     return cells.astype("str").str.len() if types.is_string_dtype(cells.dtype) else None
 
 
-def _as_text(column: pd.Series) -> pd.Series:
+def as_text(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        texts = np.append(column.cat.categories.astype("str").str.strip(), "")
+        return pd.Series(pd.array(texts, "str").take(column.cat.codes.to_numpy()), column.index, name=column.name)
     if types.is_object_dtype(column):
         column = column.map(_cell_text, na_action="ignore")
     elif types.is_float_dtype(column) and ((column.dropna() % 1 == 0) & (column.dropna().abs() < 2**53)).all():
         column = column.astype("Int64")  # pandas makes floats of whole numbers that have gaps
+    if types.is_integer_dtype(column):  # Arrow is many times quicker
+        return pd.Series(pa.array(column).cast(pa.large_string()).fill_null(""), column.index, "str", column.name)
     return column.astype("str").fillna("").str.strip()
 
 

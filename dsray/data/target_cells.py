@@ -19,11 +19,11 @@ def read_target(
     reader: TypedReader, name: str, holds: str | None = None, sample: Table | None = None, description: str = ""
 ) -> Target:
     """Read the rows that have a value. `holds` is `texts` or `classes`, if the user's options say so."""
-    text, cells = reader.table.text(name), reader.table.frame[name]
+    cells = reader.table.frame[name]
     if holds != "texts" and (numbers := _numbers(reader, name, holds == "classes")) is not None:
         rows = np.flatnonzero(numbers.notna())
-        return Target(name, rows, text.take(rows), numbers.to_numpy()[rows])
-    is_category = isinstance(cells.dtype, pd.CategoricalDtype)
+        return Target(name, rows, cells.take(rows), numbers.to_numpy()[rows])
+    text, is_category = reader.table.text(name), reader.table.is_category(name)
     is_stated = holds == "texts" or is_category or reader.stated_kind(name)
     rows = np.flatnonzero(~text.isin(["", *([] if is_stated else _gaps(reader, name, sample, description))]))
     order = tuple(map(str, cells.cat.categories)) if is_category and cells.cat.ordered else ()
@@ -35,6 +35,8 @@ def _numbers(reader: TypedReader, name: str, may_be_classes: bool) -> pd.Series 
     if reader.kind(name) != "number" or reader.has_clock_times(name):
         return None
     numbers, notes = reader.read_numbers(name)
+    if (notes == "").all():
+        return numbers
     usual = notes[numbers.notna()].mode()  # `EUR #`, if that is how the column is written
     is_odd = (notes != (usual[0] if len(usual) else "")) & (notes != "")
     if not is_odd.any():
@@ -94,5 +96,8 @@ def _is_named(word: str, sample: Table | None, description: str) -> bool:
 
 
 def _is_gap_among_numbers(reader: TypedReader, word: str) -> bool:
-    textual = reader.table.frame.select_dtypes(["str", "object"])
-    return any((cells == word).any() and reader.kind(name) in ("number", "time") for name, cells in textual.items())
+    table = reader.table
+    textual = (name for name, cells in table.frame.items() if cells.dtype == object or table.is_written(name))
+    return word in table.gaps_among_numbers or any(
+        (table.frame[name] == word).any() and reader.kind(name) in ("number", "time") for name in textual
+    )

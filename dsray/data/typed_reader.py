@@ -17,6 +17,7 @@ from dsray.data.tables import FLAGS, Table, is_gap
 
 _LARGEST = 1e30  # models compute in 32-bit floats
 _RULES = 2
+_MOST_VALUES = 50_000  # that show a column's kind and its usual size
 # What version 1 of the rules took for a date, beside ISO's.
 _DATE_IN_VERSION_1 = (
     r"(?:\d\d?[-/.]\d\d?[-/.]|(?:[a-z]+,? )?(?:\d\d?[ -][a-z]{3,}\.?,?[ -]|[a-z]{3,}\.? \d\d?(?:st|nd|rd|th)?,? ))"
@@ -59,6 +60,7 @@ class TypedReader:
         self._stated = {own: options.column_types[name] for name, own in table.match(options.column_types).items()}
         self._found: dict[str, dict[str, Any]] = {}
         self._cache: dict[str, tuple[np.ndarray, NumberCells]] = {}
+        self._kinds: dict[str, Kind] = {}
 
     def spelling(self, column: str) -> Spelling:
         """Return what training showed, or else what the readings so far have shown."""
@@ -69,6 +71,11 @@ class TypedReader:
         return self._stated.get(column)
 
     def kind(self, column: str) -> Kind:
+        if column not in self._kinds:
+            self._kinds[column] = self._find_kind(column)
+        return self._kinds[column]
+
+    def _find_kind(self, column: str) -> Kind:
         cells = self.table.frame[column]
         if column in self._stated:
             return self._stated[column]
@@ -78,19 +85,23 @@ class TypedReader:
             return "number"
         codes, distinct = self._distinct(column)
         weights = np.bincount(codes, minlength=len(values := distinct.values)) * ~distinct.blank
-        if isinstance(cells.dtype, pd.CategoricalDtype) or not weights.any():
+        if self.table.is_category(column) or not weights.any():
             return "category"
+        count, filled = len(values), weights.sum()
+        if count > _MOST_VALUES:  # those of a sample of the rows
+            places, weights = np.unique(_thinned(codes[weights[codes] > 0]), return_counts=True)
+            distinct = NumberCells(values := values.take(places).reset_index(drop=True))
         if distinct.mostly_plain(weights):
             return "number"
         if np.average(date_cells.look_like_dates(values), weights=weights) > 0.5:
             times, notes = self.read_times(column)
-            if (times.notna() | notes.str.startswith("far ")).sum() >= weights.sum() / 2:
+            if (times.notna() | notes.str.startswith("far ")).sum() >= filled / 2:
                 return "time"
         elif distinct.mostly_amounts(weights):
             return "number"
         gaps = values.str.count(r"\s+|\.\d+;")  # an array of measurements is kept as a text too
         words = np.average(gaps + 1 + values.str.count("[\u3040-\u9fff]"), weights=weights)
-        return "text" if words >= 3 and len(values) > max(20, 0.2 * weights.sum()) else "category"
+        return "text" if words >= 3 and count > max(20, 0.2 * filled) else "category"
 
     def is_number(self, column: str) -> bool:
         """Return whether every cell is a plain number or empty."""
@@ -108,39 +119,54 @@ class TypedReader:
     def read_numbers(self, column: str) -> Reading:
         cells = self.table.frame[column]
         if types.is_any_real_numeric_dtype(cells) or types.is_bool_dtype(cells):
-            numbers, notes, percent = cells.astype("float64"), pd.Series("", cells.index), np.zeros(len(cells), bool)
+            values, notes, percent = cells.astype("float64").to_numpy(), self._no_notes, np.zeros(len(cells), bool)
+            if self._has_decimal_points(column):
+                self._note(column, decimal=".")
         else:
             codes, distinct = self._distinct(column)
-            numbers, notes = (_spread(part, codes) for part in self._numbers_in(column, distinct))
+            numbers, notes = self._numbers_in(column, distinct)
+            values, notes = numbers.to_numpy()[codes], self._spread_notes(notes, codes)
             percent = distinct.values.str.contains("%", regex=False).to_numpy(dtype=bool)[codes]
-        values = np.where(np.abs(numbers.to_numpy()) < _LARGEST, numbers, np.nan)
+        if (huge := (values >= _LARGEST) | (values <= -_LARGEST)).any():
+            values = np.where(huge, np.nan, values)
         if column not in self._known:
             present = ~np.isnan(values)
-            is_percent = bool(percent.sum() > present.sum() / 2)
-            usual = np.abs(values[present & (percent == is_percent)])
+            is_percent = bool(np.count_nonzero(percent) > np.count_nonzero(present) / 2)
+            usual = np.abs(_thinned(values[present & (percent == is_percent)]))
             self._note(column, percent=is_percent, largest=float(np.quantile(usual, 0.99)) if len(usual) else None)
-            self._note(column, flag=bool(np.isin(values[present], (0, 1)).all()))
-        return Reading(_on_one_scale(pd.Series(values, cells.index), percent, self.spelling(column)), notes)
+            self._note(column, flag=bool(((values == 0) | (values == 1) | ~present).all()))
+        return Reading(_on_one_scale(pd.Series(values, cells.index, copy=False), percent, self.spelling(column)), notes)
 
     def read_times(self, column: str) -> Reading:
         """Read times in UTC where a zone is given, and without a zone."""
         cells = self.table.frame[column]
         if types.is_datetime64_any_dtype(cells):
-            times, notes = pd.to_datetime(cells, utc=True), pd.Series("", cells.index, dtype="str")
+            times, notes = pd.to_datetime(cells, utc=True), self._no_notes
         else:
             codes, distinct = self._distinct(column)
             read = self._times_in(column, distinct.values)
-            times, notes = (
-                _spread(read, codes),
-                _spread(distinct.values.str[:60].where(read.isna() & ~distinct.blank, ""), codes),
-            )
+            odd = distinct.values.str[:60].where(read.isna() & ~distinct.blank, "")
+            times, notes = _spread(read, codes), self._spread_notes(odd, codes)
         times = times.dt.tz_localize(None).dt.as_unit("us")
         if self.spelling(column).rules > 1:
-            early, late = times.dt.year < date_cells.EARLIEST_YEAR, times.dt.year > date_cells.LATEST_YEAR
-            times, notes = times.mask(early | late), notes.mask(early, "far past").mask(late, "far future")
+            early, late = times < f"{date_cells.EARLIEST_YEAR}-01-01", times >= f"{date_cells.LATEST_YEAR + 1}-01-01"
+            if early.any() or late.any():
+                times, notes = times.mask(early | late), notes.mask(early, "far past").mask(late, "far future")
         if times.count() and not self.spelling(column).last_year:
             self._note(column, last_year=date_cells.choose_last_year(np.empty(0, int), _usual_years(times)))
         return Reading(times, notes)
+
+    @cached_property
+    def _no_notes(self) -> pd.Series:
+        return pd.Series("", self.table.frame.index, dtype="str")
+
+    def _spread_notes(self, notes: pd.Series, codes: np.ndarray) -> pd.Series:
+        return _spread(notes, codes) if (notes != "").any() else self._no_notes
+
+    def _has_decimal_points(self, column: str) -> bool:
+        """Return whether the reader of a large file has found the column to be measurements."""
+        cells = self.table.frame[column]
+        return self.table.separator is not None and cells.dtype == "float64" and bool((_thinned(cells) % 1 > 0).any())
 
     def _note(self, column: str, **found: object) -> None:
         self._found.setdefault(column, {}).update(found)
@@ -148,7 +174,7 @@ class TypedReader:
     def _distinct(self, column: str) -> tuple[np.ndarray, NumberCells]:
         """Return each row's place among the column's distinct values, and those values without a shared unit."""
         if column not in self._cache:
-            codes, values = pd.factorize(self.table.text(column))
+            codes, values = self.table.distinct(column)
             values = pd.Series(values, dtype="str")
             values = values if values.str.isascii().all() else values.str.normalize("NFKC")
             self._note(column, unit=shared_unit(values))
@@ -206,9 +232,10 @@ class TypedReader:
     def _tables_decimal_mark(self) -> str | None:
         """Find the table's decimal mark. Only columns of numbers count, since `1,2` among words may be a list."""
         frame = self.table.frame
-        textual = (self._distinct(name)[1] for name, cells in frame.items() if types.is_string_dtype(cells))
+        textual = (self._distinct(name)[1] for name in frame if self.table.is_written(name))
         shown = ((column, mark) for column in textual if (mark := evident_mark(column.plain_fits)))
         marks = {mark for column, mark in shown if column.plain_fits[mark][~is_gap(column.values)].mean() > 0.9}
+        marks |= {"." for name in frame if self._has_decimal_points(name)}
         return marks.pop() if len(marks) == 1 else None
 
     def _times_in(self, column: str, values: pd.Series) -> pd.Series:
@@ -256,8 +283,12 @@ def _spread(distinct: pd.Series, codes: np.ndarray) -> pd.Series:
     return distinct.take(codes).reset_index(drop=True)
 
 
+def _thinned(values: Any) -> Any:
+    return values[:: len(values) // _MOST_VALUES + 1]
+
+
 def _usual_years(times: pd.Series) -> np.ndarray:
-    years = times.dt.year.dropna()
+    years = _thinned(times.dropna()).dt.year
     years = years[years.between(date_cells.EARLIEST_YEAR, date_cells.LATEST_YEAR)]
     return np.quantile(years, [0.01, 0.99], method="nearest").astype(int) if len(years) else np.empty(0, int)
 

@@ -2,7 +2,6 @@
 
 import math
 import threading
-from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
@@ -32,7 +31,8 @@ from dsray.engine.run import Run
 from dsray.scoring.selection import corrected_score
 
 _TICK = 0.1
-_SPARE_JOBS = 1  # queued beyond the workers, so that none waits for the driver
+_COMMIT_EVERY = 0.5
+_WORKERS_FOR_A_SPARE = 16  # jobs are queued beyond the workers, so that none waits for the driver
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class Engine:
         self._evaluation = evaluation
         self._sandbox = sandbox
         self._stop = stop
+        self._committed_at = run.elapsed
         self._writing: set[int] = set()
         self._reviewing: set[int] = set()
         self._unreviewed = {n.id for n in run.tree.nodes if n.request.author == "model" and n.review is None}
@@ -75,7 +76,7 @@ class Engine:
         finally:
             self._writing.clear()
             self._run.folder.release_disk_space()
-            self._evaluation.cancel()  # unfinished nodes stay pending in the journal, for a resume
+            self._evaluation.stop()  # unfinished nodes stay pending in the journal, for a resume
             self._stop_for(reason)
 
     def _stop_for(self, reason: events.StopReason) -> None:
@@ -112,15 +113,20 @@ class Engine:
 
     def _wait(self) -> bool:
         self._run.watcher.on_tick(self._run.tree, self._run.elapsed)
-        return self._run.inbox.handle_next(_TICK)
+        if self._run.elapsed - self._committed_at > _COMMIT_EVERY:
+            self._committed_at = self._run.elapsed
+            self._run.commit()
+            self._evaluation.trim()
+        return self._run.inbox.handle(_TICK)
 
     def _wait_unless_stopped(self) -> bool:
         self._wait()
         return not self._stop.is_set()
 
     @property
-    def _in_flight(self) -> set[int]:
-        return self._writing | {node for node, _ in self._evaluation.jobs}
+    def _in_flight(self) -> int:
+        """How many nodes are being written, run or scored."""
+        return len(self._writing) + len(self._evaluation.jobs.nodes) + len(self._evaluation.finishing)
 
     def _start_nodes(self) -> events.StopReason | None:
         """Start nodes until the workers have enough to do. If none can be started, say why."""
@@ -129,7 +135,7 @@ class Engine:
             return tree.model_stop.reason
         if self._in_flight and not run.options.asynchronous:
             return None
-        while (capacity := self._capacity()).for_builtin or capacity.for_model:
+        while capacity := self._capacity():
             if capacity.nodes_left is not None and capacity.nodes_left <= 0:
                 return "max_nodes"
             if self._dormant:
@@ -137,8 +143,9 @@ class Engine:
                 continue
             match decision := self._components.policy.decide(tree, capacity):
                 case Request():
-                    run.record(events.NodeRequested(node=len(tree.nodes), request=decision))
-                    self._start(tree.nodes[-1])
+                    self._request([decision])
+                case list():
+                    self._request(decision)
                 case events.BranchDropped():
                     run.record(decision)
                 case "done" | "converged":
@@ -150,30 +157,50 @@ class Engine:
                     return "exhausted"
         return None
 
+    def _request(self, requests: list[Request]) -> None:
+        first = len(self._run.tree.nodes)
+        self._run.record(*(events.NodeRequested(node=n, request=one) for n, one in enumerate(requests, first)))
+        for node in self._run.tree.nodes[first:]:
+            self._start(node)
+
     def _lacks_only_time(self, capacity: Capacity) -> bool:
         unhurried = replace(capacity, fold_seconds=math.inf, gpu_fold_seconds=math.inf)
-        return capacity != unhurried and isinstance(self._components.policy.decide(self._run.tree, unhurried), Request)
+        decision = capacity != unhurried and self._components.policy.decide(self._run.tree, unhurried)
+        return isinstance(decision, Request | list)
 
-    def _capacity(self) -> Capacity:
-        tree, sandbox, in_flight = self._run.tree, self._sandbox, self._in_flight
-        workers = sandbox.workers() + (sandbox.workers(gpu=True) if sandbox.device_for(gpu=True) == "gpu" else 0)
-        by_model = {node for node in in_flight if tree.nodes[node].request.author == "model"}
-        wanted = self._proposals_wanted() if "model" in self._components.operators else 0
-        kept = len(in_flight) + self._evaluation.needs_last_node(len(in_flight))
-        loads = Counter(sandbox.device_for(job.needs.gpu) for job in self._evaluation.jobs.values())
-        writing = len(self._writing - by_model)  # which could turn out to be of either kind
-        cpus_busy, gpus_busy = (
-            writing + loads[sandbox.device_for(gpu)] >= sandbox.workers(gpu) + _SPARE_JOBS for gpu in (False, True)
-        )
+    def _capacity(self) -> Capacity | None:
+        """Return what could start now, or None if the workers and the model have enough to do."""
+        tree, sandbox, evaluation = self._run.tree, self._sandbox, self._evaluation
+        by_model, for_model = set[int](), False
+        if "model" in self._components.operators:
+            workers = sandbox.workers() + (sandbox.workers(gpu=True) if sandbox.device_for(gpu=True) == "gpu" else 0)
+            in_flight, wanted = (
+                (*self._writing, *evaluation.jobs.nodes, *evaluation.finishing),
+                self._proposals_wanted(),
+            )
+            by_model = {node for node in in_flight if tree.nodes[node].request.author == "model"}
+            for_model = len(self._writing & by_model) < wanted and len(by_model) < wanted + workers
+        # These could turn out to need either kind of worker.
+        on_the_driver = len(self._writing - by_model) + len(evaluation.finishing)
+        cpus_busy, gpus_busy = (self._has_enough(gpu, on_the_driver) for gpu in (False, True))
+        if cpus_busy and gpus_busy and not for_model:
+            return None
+        kept = self._in_flight + evaluation.needs_last_node(self._in_flight)
         return Capacity(
             nodes_left=None if tree.limits.nodes is None else tree.limits.nodes - tree.finished - kept,
             for_builtin=not (cpus_busy and gpus_busy),
-            for_model=len(self._writing & by_model) < wanted and len(by_model) < wanted + workers,
-            fold_seconds=self._evaluation.fold_seconds_left(gpu=False),
-            gpu_fold_seconds=self._evaluation.fold_seconds_left(gpu=True),
+            for_model=for_model,
+            fold_seconds=evaluation.fold_seconds_left(gpu=False),
+            gpu_fold_seconds=evaluation.fold_seconds_left(gpu=True),
             cpus_busy=cpus_busy,
             gpus_busy=gpus_busy,
         )
+
+    def _has_enough(self, gpu: bool, coming: int) -> bool:
+        """Return whether one kind of worker has enough to do, with some jobs still to come."""
+        device_for, workers = self._sandbox.device_for, self._sandbox.workers(gpu)
+        jobs = sum(count for asks, count in self._evaluation.jobs.by_gpu.items() if device_for(asks) == device_for(gpu))
+        return jobs + coming > workers + workers // _WORKERS_FOR_A_SPARE
 
     def _proposals_wanted(self) -> int:
         """Return how many nodes the workers could evaluate in the time that the model takes to write one."""
@@ -193,10 +220,19 @@ class Engine:
             self._advance(node.id, _read_literals(self._run.folder.read_code(node.id))[2])
         elif operator := self._components.operators.get(node.request.author):
             self._writing.add(node.id)
-            written = in_background(operator.propose, node, self._run.tree)
+            written = in_background(self._write, operator, node)
             self._run.inbox.when_done(written, partial(self._on_written, node.id))
         else:  # resumed without its model
             self._run.record(events.NodeParked(node=node.id))
+
+    def _write(self, operator: Proposer, node: Node) -> Candidate:
+        """Have the operator write a node's code, and save it. This runs in a thread of its own."""
+        self._run.commit()
+        candidate = operator.propose(node, self._run.tree)
+        candidate = _with_literals(candidate) if node.is_scored else candidate
+        if node.id in self._writing:  # or else the run has stopped
+            write_durably(self._run.folder.code(node.id), candidate.code)
+        return candidate
 
     def _on_written(self, node: int, written: Future[Candidate]) -> None:
         if node not in self._writing:
@@ -211,7 +247,6 @@ class Engine:
 
     def _conclude(self, node: Node, candidate: Candidate) -> None:
         run, status = self._run, "failed" if candidate.failure else "partial" if candidate.unfinished else "complete"
-        write_durably(run.folder.code(node.id), candidate.code)
         run.record(events.NodeProposed(node=node.id, proposal=candidate.proposal))
         ending = {"status": status, "failure": candidate.failure, "verdict": candidate.unfinished}
         run.record(events.NodeFinished.model_validate({"node": node.id, **ending}))
@@ -225,19 +260,10 @@ class Engine:
             self._evaluation.advance(node)
 
     def _accept(self, node: Node, candidate: Candidate) -> None:
-        run, given = self._run, candidate.proposal
-        space, needs, fault = _read_literals(candidate.code)
-        failure = candidate.failure or fault
-        # A value carries over unless the new code changes its range or default.
-        kept = {name: value for name, value in given.params.items() if given.space.get(name) in (None, space.get(name))}
-        params = complete_params(space, kept)
-        code = with_defaults(candidate.code, params) if space else candidate.code  # so that it shows its own values
-        write_durably(run.folder.code(node.id), code)
-        space, digest = read_space(code) if space else space, digest_of(code, params)
-        if node.request.author == "model" and not candidate.failure and digest in run.tree.digests:
-            message = f"the same code as node {run.tree.digests[digest]}, so it was not run again"
+        run, proposal, failure = self._run, candidate.proposal, candidate.failure
+        if node.request.author == "model" and not failure and proposal.digest in run.tree.digests:
+            message = f"the same code as node {run.tree.digests[proposal.digest]}, so it was not run again"
             failure = Failure(kind="duplicate", message=message)
-        proposal = given.model_copy(update={"space": space, "params": params, "digest": digest, "gpu": needs.gpu})
         run.record(events.NodeProposed(node=node.id, proposal=proposal))
         self._advance(node.id, failure)
 
@@ -261,6 +287,18 @@ class Engine:
     def _stop_model(self, error: ModelUnavailable) -> None:
         if self._run.tree.model_stop is None:
             self._run.record(error.event)
+
+
+def _with_literals(candidate: Candidate) -> Candidate:
+    """Add what the code declares to its proposal, and write its params into it, so that it shows its own values."""
+    given, (space, needs, fault) = candidate.proposal, _read_literals(candidate.code)
+    # A value carries over unless the new code changes its range or default.
+    kept = {name: value for name, value in given.params.items() if given.space.get(name) in (None, space.get(name))}
+    params = complete_params(space, kept)
+    code = with_defaults(candidate.code, params) if space else candidate.code
+    space, digest = read_space(code) if space else space, digest_of(code, params)
+    proposal = given.model_copy(update={"space": space, "params": params, "digest": digest, "gpu": needs.gpu})
+    return replace(candidate, code=code, proposal=proposal, failure=candidate.failure or fault)
 
 
 def _read_literals(code: str) -> tuple[Space, Needs, Failure | None]:

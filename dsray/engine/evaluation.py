@@ -1,36 +1,45 @@
 """What the engine needs of any kind of task: run a node's jobs, score them, and publish the winner."""
 
+import contextlib
 import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from dsray.core.events import NodeFinished
 from dsray.core.interfaces import Sandbox
 from dsray.core.jobs import Job, JobResult
 from dsray.core.node import Failure, Node
+from dsray.engine.open_jobs import OpenJobs
 from dsray.engine.run import Run
 
 _CLOSING_SECONDS = 1.0  # the last files, the report, MLflow's last lines, and stopping Ray
 _REPORT_SECONDS = 0.0015  # more for each node
 USUAL_JOB_LIMIT = 3600.0
+_READERS = 4  # threads, which mostly wait for the disk
+
+T = TypeVar("T")
 
 
 class Closing:
     """What decides when and how a run closes. An analysis, which scores nothing, needs no more than this."""
 
     def __init__(self, run: Run) -> None:
-        self.jobs: dict[tuple[int, str], Job] = {}  # by node and stage
+        self.jobs = OpenJobs()
+        self.finishing: set[int] = set()  # nodes whose jobs are done, and whose score is being worked out
         self._run = run
 
     def publish(self) -> Node | None:
         """Write the winner's files, and return it."""
         return None
 
-    def cancel(self, node_id: int | None = None) -> None:
-        """Drop one node's jobs, or all."""
+    def stop(self) -> None:
+        """Drop all jobs, and wait for the threads that write files."""
+
+    def trim(self) -> None:
+        """Delete the files that the journal no longer needs."""
 
     @property
     def search_seconds_left(self) -> float:
@@ -56,6 +65,7 @@ class Evaluation(Closing, ABC):
         super().__init__(run)
         self._sandbox = sandbox
         self._trials = itertools.count()
+        self._readers = ThreadPoolExecutor(_READERS)
 
     @abstractmethod
     def advance(self, node_id: int) -> None:
@@ -73,20 +83,38 @@ class Evaluation(Closing, ABC):
             return run.options.node_time or USUAL_JOB_LIMIT
         return max(10.0, run.tree.limits.seconds * 0.4 / math.ceil(run.tree.start.task.folds / self._sandbox.workers()))
 
-    def cancel(self, node_id: int | None = None) -> None:
-        for key in [key for key in self.jobs if node_id in (None, key[0])]:
-            self._sandbox.cancel(self.jobs.pop(key))
+    def cancel(self, node: int) -> None:
+        for stage in self.jobs.stages(node):
+            if job := self.jobs.pop(node, stage):
+                self._sandbox.cancel(job)
 
-    def _submit(self, node: int, stage: str, job: Job, priority: int, handle: Callable[[JobResult], None]) -> None:
-        def receive(future: Future[JobResult]) -> None:
-            if self.jobs.pop((node, stage), None):
-                result = future.result()
-                log = result.log + (f"\n{result.failure[1]}\n" if result.failure else "")
-                self._run.folder.save_job(node, stage, log, result.workspace)
-                handle(result)
+    def stop(self) -> None:
+        for node in list(self.jobs.nodes):
+            self.cancel(node)
+        self._readers.shutdown(cancel_futures=True)
 
-        self.jobs[node, stage] = job
-        self._run.inbox.when_done(self._sandbox.submit(job, priority), receive)
+    def _submit(
+        self, node: int, stage: str, job: Job, priority: int, read: Callable[[JobResult], T], act: Callable[[T], None]
+    ) -> None:
+        """Run a job. Another thread then calls `read`, which scores and saves. The engine's own calls `act`."""
+
+        def on_result(done: Future[JobResult]) -> None:
+            with contextlib.suppress(RuntimeError):  # the run has stopped
+                if self.jobs.get(node, stage) is job:
+                    self._run.inbox.when_done(self._readers.submit(save_and_read, done), on_read)
+
+        def save_and_read(done: Future[JobResult]) -> T:
+            result = done.result()
+            log = result.log + (f"\n{result.failure[1]}\n" if result.failure else "")
+            self._run.folder.save_job(node, stage, log, result.workspace)
+            return read(result)
+
+        def on_read(outcome: Future[T]) -> None:
+            if self.jobs.pop(node, stage):
+                act(outcome.result())
+
+        self.jobs.add(node, stage, job)
+        self._sandbox.submit(job, priority).add_done_callback(on_result)
 
     def _fail(self, node: int, failure: Failure, result: JobResult | None) -> None:
         self.cancel(node)

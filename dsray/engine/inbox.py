@@ -1,6 +1,5 @@
 """Brings results from other threads to the engine's, which alone decides what follows."""
 
-import contextlib
 import queue
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -19,10 +18,14 @@ class Inbox:
     def when_done(self, future: Future[T], handle: Callable[[Future[T]], None]) -> None:
         future.add_done_callback(lambda done: self._calls.put(lambda: handle(done)))
 
-    def handle_next(self, timeout: float) -> bool:
-        call = None
-        with contextlib.suppress(queue.Empty):
-            call = self._calls.get(timeout=timeout)
-        if call:
-            call()
-        return call is not None
+    def handle(self, timeout: float) -> bool:
+        """Wait for a result, and handle it with all that are waiting. Return whether there was one."""
+        try:
+            first = self._calls.get(timeout=timeout)
+        except queue.Empty:
+            return False
+        waiting = self._calls.qsize()
+        first()
+        for _ in range(waiting):
+            self._calls.get()()
+        return True

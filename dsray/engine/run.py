@@ -4,7 +4,7 @@ import math
 import threading
 import time
 
-from dsray.core.events import Event, JournalEntry, RunResumed
+from dsray.core.events import CallRecorded, Event, JournalEntry, RunResumed, RunStarted, RunStopped
 from dsray.core.interfaces import Watcher
 from dsray.core.options import Options
 from dsray.engine.inbox import Inbox
@@ -25,15 +25,22 @@ class Run:
         self._zero = began - self.tree.elapsed
         self._writing = threading.Lock()
 
-    def record(self, event: Event) -> None:
-        """Add an event to the journal and the tree. Only model calls are recorded outside the engine's thread."""
+    def record(self, *events: Event) -> None:
+        """Add events to the journal and the tree, all or none. Only agents and model calls do so from other threads."""
         with self._writing:
-            if self.tree.stop and not isinstance(event, RunResumed):
+            if self.tree.stop and not isinstance(events[0], RunResumed):
                 return  # a call that outlived the run keeps the charge that it was sent with
-            entry = JournalEntry(time=time.time(), elapsed=round(self.elapsed, 3), event=event)
-            self._journal.append(entry)
-            self.tree.apply(entry)
-            self.watcher.on_entry(entry, self.tree)
+            entries = [JournalEntry(time=time.time(), elapsed=round(self.elapsed, 3), event=event) for event in events]
+            self._journal.append(*entries)
+            for entry in entries:
+                self.tree.apply(entry)
+                self.watcher.on_entry(entry, self.tree)
+        if isinstance(events[-1], RunStarted | RunResumed | CallRecorded | RunStopped):
+            self.commit()
+
+    def commit(self) -> None:
+        """Put the journal on disk. Whatever writes or deletes a file because of an event calls this first."""
+        self._journal.commit()
 
     @property
     def elapsed(self) -> float:

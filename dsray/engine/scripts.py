@@ -39,7 +39,7 @@ class ScriptEvaluation(Evaluation):
             self._finish(node_id, folds[0])
             return
         job = self._job(f"node-{node_id}", self._run.folder.read_code(node_id))
-        self._submit(node_id, "script", job, node_id, partial(self._receive, node_id, job))
+        self._submit(node_id, "script", job, node_id, lambda result: result, partial(self._receive, node_id, job))
 
     def trial(self, code: str, finished: bool) -> Failure | None:
         if finished:
@@ -53,6 +53,7 @@ class ScriptEvaluation(Evaluation):
     def publish(self) -> Node | None:
         folder = self._run.folder
         if winner := self._run.tree.best:
+            self._run.commit()
             files = self._files_of(winner)
             for name, content in files.items():
                 folder.own_files.write(name, content)
@@ -80,7 +81,7 @@ class ScriptEvaluation(Evaluation):
             return
         if name:
             write_durably(self._run.folder.node(node) / name.decode(), content)
-        self.jobs[node, "grading"] = job  # still in flight, though on the driver
+        self.jobs.add(node, "grading", job)  # still in flight, though on the driver
         self._run.inbox.when_done(in_background(self._score, node, result.log), partial(self._on_scored, node, result))
 
     def _check_output(self, name: bytes, result: JobResult) -> Failure | None:
@@ -108,7 +109,7 @@ class ScriptEvaluation(Evaluation):
         return value if abs(value) < 1e100 else Failure(kind="invalid", message=complaint)
 
     def _on_scored(self, node: int, result: JobResult, scored: Future[float | Failure]) -> None:
-        if self.jobs.pop((node, "grading"), None) is None:
+        if self.jobs.pop(node, "grading") is None:
             return
         if isinstance(value := scored.result(), Failure):
             self._fail(node, value, result)

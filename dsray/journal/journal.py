@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import json
 import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -72,19 +73,31 @@ class Journal:
             self.close()
             raise
         self._file.truncate(reader.offset)
-        self.length = reader.offset
+        self.length = self._committed = reader.offset
+        self._committing = threading.Lock()
 
-    def append(self, entry: JournalEntry) -> None:
-        """Append a line, whole or not at all, so that another can follow one that found the disk full."""
-        line = rest = entry.model_dump_json().encode() + b"\n"
+    def append(self, *entries: JournalEntry) -> None:
+        """Append lines, all or none, so that others can follow those that found the disk full.
+
+        They outlast a kill from now on, and a loss of power once they are committed.
+        """
+        lines = rest = b"".join(entry.model_dump_json().encode() + b"\n" for entry in entries)
         try:
             while rest:
                 rest = rest[self._file.write(rest) :]
-            os.fsync(self._file.fileno())
         except OSError:
             self._file.truncate(self.length)
             raise
-        self.length += len(line)
+        self.length += len(lines)
+
+    def commit(self) -> None:
+        """Return once the lines so far are on disk. Threads that ask together share one sync."""
+        wanted = self.length
+        with self._committing:
+            if self._committed < wanted:
+                length = self.length
+                os.fsync(self._file.fileno())
+                self._committed = length
 
     def close(self) -> None:
         self._file.close()

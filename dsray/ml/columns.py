@@ -74,7 +74,7 @@ class Columns:
                 numbers += [np.log1p(length), *(text.str.count(marks) / (length + 1) for marks in ("[A-Z]", "[!?]"))]
         pairs = zip(self.levels, self.categories(X), strict=True)
         codes = [levels.get_indexer(column).astype(np.int64) + 1 for levels, column in pairs]
-        return Table(np.column_stack(numbers or [np.zeros(len(X))]).astype(np.float64), codes, texts)
+        return Table(np.column_stack(numbers or [np.zeros(len(X))]).astype(np.float64, copy=False), codes, texts)
 
 
 class ColumnsWithIds(Columns):

@@ -13,6 +13,7 @@ from dsray.tuning.allocators import Allocator, GreedyAllocator, make_allocator
 
 _LATE = 0.8  # the share of the budget after which `late_focus` backs only the best
 _PATIENCE, _LEAST_PATIENCE = 0.6, 30  # nodes, for the square root of the scored rows
+_ROUNDS = 4  # of one node for each worker
 _CHANCE_GAIN = 1.0  # of the loss, times the rows
 
 
@@ -57,9 +58,11 @@ class TreePolicy:
         if self._author == "model" or not rows or patience == "never" or (patience == "auto" and tree.limits.nodes):
             return False
         if patience == "auto":
-            patience = max(_LEAST_PATIENCE, round(_PATIENCE * math.sqrt(rows)))
-        first = max(tree.resumed_at, len(tree.nodes) - patience - len(tree.pending))
-        latest = [node for node in tree.nodes[first:] if node.works]
+            # Nodes that run together can't learn from one another, so many workers need more of them.
+            patience = max(_LEAST_PATIENCE, round(_PATIENCE * math.sqrt(rows)), _ROUNDS * tree.workers)
+        first = max(tree.resumed_at, len(tree.nodes) - 2 * patience - len(tree.pending))
+        ended = (node for node in tree.nodes[first:] if node.status != "pending")
+        latest = [node for node in sorted(ended, key=lambda node: (node.ended, node.id))[-patience:] if node.works]
         gains = (node.gain if tree.blend_members else float(node is tree.leader) for node in latest)
         return tree.finished - tree.resumed_at >= patience and sum(gains) < _CHANCE_GAIN * math.sqrt(patience) / rows
 

@@ -1,10 +1,13 @@
 """A saved winner, loaded."""
 
+import contextlib
+import functools
 import os
 import shutil
 import tempfile
 import warnings
 import weakref
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -13,20 +16,28 @@ import numpy as np
 import pandas as pd
 
 from dsray.core.errors import DsrayError
+from dsray.core.options import TaskOptions
 from dsray.core.utils.files import write_durably
+from dsray.core.utils.threads import in_background
 from dsray.data.findings import Findings
+from dsray.data.large_csv import Irregular
 from dsray.data.sources import Source
+from dsray.data.tables import Table
 from dsray.predictor.batch import Batch, BatchReader, Rows, SideTables, as_source, reading_options
 from dsray.predictor.card import LOOKUPS, ModelCard, find_model, read_card
 from dsray.predictor.evaluation import evaluate, labelled_rows
 from dsray.predictor.explanations import Explanation, background_rows, explain
+from dsray.predictor.parts import Start, can_be_divided, part_rows, parts_of_file, parts_of_table, predict_parts
 from dsray.predictor.rows import check_threshold, intervals, labelling_form, lay_out, read_new_rows
-from dsray.predictor.runner import Runner
+from dsray.predictor.runner import NeedsAllRows, Runner
 from dsray.predictor.sides import read_lookups
 from dsray.predictor.training import Training
 from dsray.sandbox.confinement.landlock import landlock_works
 from dsray.scoring.bands import SeriesFacts, series_facts
 from dsray.tasks.series.ends import SERIES_ENDS, series_ends
+from dsray.tasks.task import TaskSpec
+
+_Layout = Callable[[Table, np.ndarray, pd.DataFrame, TaskSpec], pd.DataFrame]
 
 
 class Predictor:
@@ -54,6 +65,7 @@ class Predictor:
         interval: float | None = None,
         side_tables: SideTables = (),
         history: Source | None = None,
+        address: str | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """Predict a table's file, a DataFrame, one row as a dict, or a list of those. Return the submission's columns.
@@ -67,22 +79,38 @@ class Predictor:
         a range that holds that share of the true values.
 
         `side_tables` bring rows that the run didn't have, and so does a column of lists that is named after one.
+        `address` spreads a long table over a Ray cluster.
         `options` say how to read: `decimal`, `day_first`, `encoding`, `sheet`, `media` and `as_of`.
         """
         card, reading, findings = self._card, reading_options(options), Findings()
         check_threshold(card.task, threshold, probabilities)
-        table, index = read_new_rows(rows := as_source(rows), card.task, reading)
-        batch = self._reader.read(table, index, side_tables, history, reading, findings)
-        facts = self._series_facts(batch, findings) or batch.features
+        rows, is_plain = as_source(rows), can_be_divided(card) and not side_tables and history is None
+        if address and not (is_plain and card.task.kind.is_numeric):
+            raise DsrayError(
+                "Only a model of one table, with numbers or classes as its target, predicts on a cluster. "
+                "Leave out --address."
+            )
+
+        def answer_for(
+            table: Table, predicted: np.ndarray, facts: SeriesFacts | pd.DataFrame, spec: TaskSpec
+        ) -> pd.DataFrame:
+            answer = lay_out(table, spec, predicted, card.decision_rule, probabilities, threshold)
+            if levels := card.task.quantiles:
+                answer = answer.join(card.bands[0].table(card.task.targets[0], levels, predicted, facts))
+            return answer if interval is None else answer.join(intervals(card, interval, predicted, facts))
+
+        answer, is_given = None, isinstance(rows, pd.DataFrame)
+        if is_plain:
+            with contextlib.suppress(NeedsAllRows):
+                answer = self._in_parts(rows, address, reading, findings, answer_for)
+        if answer is None:
+            table, index = read_new_rows(rows, card.task, reading)
+            batch = self._reader.read(table, index, side_tables, history, reading, findings := Findings())
+            facts = self._series_facts(batch, findings) or batch.features
+            with self._runner.open(batch) as predict:
+                answer = answer_for(batch.table, predict(batch.features), facts, batch.spec)
+            is_given &= batch.table is table
         _warn(findings)
-        with self._runner.open(batch) as predict:
-            predicted = predict(batch.features)
-        answer = lay_out(batch.table, batch.spec, predicted, card.decision_rule, probabilities, threshold)
-        if levels := card.task.quantiles:
-            answer = answer.join(card.bands[0].table(card.task.targets[0], levels, predicted, facts))
-        if interval is not None:
-            answer = answer.join(intervals(card, interval, predicted, facts))
-        is_given = isinstance(rows, pd.DataFrame) and batch.table is table
         return _as_given(answer, rows, card, threshold is not None) if is_given else answer
 
     def explain(self, rows: Rows, *, side_tables: SideTables = (), **options: Any) -> pd.DataFrame:
@@ -131,6 +159,34 @@ class Predictor:
         for name, content in files.items():
             write_durably(folder / name, content)
         Predictor.__init__(self, folder)
+
+    def _in_parts(
+        self, rows: Source, address: str | None, reading: TaskOptions, findings: Findings, answer_for: _Layout
+    ) -> pd.DataFrame:
+        """Predict a part at a time. A large file is read that way too, so it need not fit in memory."""
+        card = self._card
+        with contextlib.ExitStack() as stack:
+            start: Start = functools.partial(in_background, self._runner.predict_part)
+            ahead = lambda: 2  # noqa: E731 - the next part is read while one is predicted
+            if address:
+                from dsray.predictor.on_cluster import open_cluster_runner
+
+                cluster = stack.enter_context(open_cluster_runner(address, self._runner.members, card))
+                start, ahead = cluster.start, cluster.ahead
+
+            def answers(parts: Iterable[Table]) -> pd.DataFrame:
+                done = predict_parts(parts, card, start, ahead, reading, findings)
+                laid_out = [answer_for(part, predicted, features, card.task) for part, features, predicted in done]
+                return pd.concat(laid_out, ignore_index=True)
+
+            if (
+                isinstance(rows, str | os.PathLike)
+                and (path := Path(rows).expanduser()).is_file()
+                and not reading.media
+            ):
+                with contextlib.suppress(Irregular):
+                    return answers(parts_of_file(path, card, reading))
+            return answers(parts_of_table(read_new_rows(rows, card.task, reading)[0], part_rows(card)))
 
     def _own(self, folder: Path) -> None:
         """Remove a temporary folder when this is dropped."""

@@ -62,7 +62,7 @@ def prepare(
     parts = [own := read_features(reader, spec.columns, findings)]
     categories = (column.name for column in spec.columns if column.kind == "category" and not column.notes_of)
     in_table = table.match(own)
-    if new := [name for name in categories if (own[name].isna() & (table.text(in_table[name]) != "")).any()]:
+    if new := [name for name in categories if (own[name].isna() & table.categories(in_table[name]).notna()).any()]:
         findings.warn(f"Some values of {some_of(new)} were never seen in training. They count as missing.")
     for side in sides:
         rows = side.join.own_cells(reader).join(own[list(side.join.events.as_of if side.join.events else ())])

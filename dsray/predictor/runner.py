@@ -27,7 +27,7 @@ from dsray.predictor.versions import mismatches
 from dsray.problems import InvalidPredictions
 from dsray.problems.dataset import with_paths
 from dsray.sandbox.refitting import History
-from dsray.sandbox.saved_models import SavedModels, Sides
+from dsray.sandbox.saved_models import NO_SIDES, SavedModels, Sides
 from dsray.tasks.task import Task
 
 Predict: TypeAlias = Callable[[pd.DataFrame], np.ndarray]
@@ -38,9 +38,13 @@ class NeedsRetraining(DsrayError):
     """The stored code can make the models again."""
 
 
+class NeedsAllRows(Exception):
+    """The model reads earlier rows, so a table can't be predicted in parts."""
+
+
 class Runner:
     def __init__(self, folder: Path, card: ModelCard) -> None:
-        self._card, self._members, self._task = card, _find_members(folder, card), Training(folder).task
+        self._card, self.members, self._task = card, _find_members(folder, card), Training(folder).task
         self._turn = threading.Lock()
         self._models = self._start()
 
@@ -58,9 +62,16 @@ class Runner:
                 predict = functools.partial(self._predict, histories=histories, sides=sides)
                 yield lambda rows: self._card.adjustment.apply(self._predict_all(predict, rows, batch.files))
 
+    def predict_part(self, features: pd.DataFrame) -> np.ndarray:
+        """Predict some of a table's rows, with a model that reads nothing else."""
+        with self._turn:
+            if not self._models.close.alive:
+                self._models = self._start()
+            return self._card.adjustment.apply(self._predict(features, {}, NO_SIDES, is_part=True))
+
     def _start(self) -> SavedModels:
         card = self._card
-        return SavedModels(self._members, min(card.threads, os.cpu_count() or 1), card.pretrained, card.packages)
+        return SavedModels(self.members, min(card.threads, os.cpu_count() or 1), card.pretrained, card.packages)
 
     def _provide(self, batch: Batch, folder: Path) -> tuple[dict[str, History], Sides]:
         """Give the members what they read beside the rows: a history to be fitted to, and side tables."""
@@ -98,11 +109,15 @@ class Runner:
             place_media(renamed, Path(copies))
             return predict(with_paths(rows, kinds, Path(copies)))
 
-    def _predict(self, features: pd.DataFrame, histories: Mapping[str, History], sides: Sides) -> np.ndarray:
+    def _predict(
+        self, features: pd.DataFrame, histories: Mapping[str, History], sides: Sides, is_part: bool = False
+    ) -> np.ndarray:
         spec, models = self._card.task, list(self._card.mixture.models())
         size = len(features) * spec.kind.most_bytes_per_row()
         replies = self._models.predict(map(member_file, models), features, spec.kind, size, histories, sides)
         answers = dict(zip(models, replies.predictions, strict=True))
+        if replies.may_lack_history and is_part:
+            raise NeedsAllRows
         if replies.may_lack_history:
             order = f", in any order: {some_of(spec.time_columns)} sorts them" if spec.time_columns else ", in order"
             warnings.warn(

@@ -24,6 +24,7 @@ class Member(Record):
     code: str
     params: dict[str, Param]
     options: dict[str, JsonValue]
+    rows: int | None = None  # if it trains on a sample
 
 
 class Training:
@@ -42,8 +43,9 @@ class Training:
             self._save_task(run)
         options = {name: tree.options[name] for name in _OPTIONS if name in tree.options}
         for node in nodes:
-            proposal = tree.nodes[node].proposal
-            member = Member(code=run.read_code(node), params=proposal.params if proposal else {}, options=options)
+            proposal, rows = tree.nodes[node].proposal, tree.nodes[node].request.rows
+            params = proposal.params if proposal else {}
+            member = Member(code=run.read_code(node), params=params, options=options, rows=rows)
             write_durably(self._file(node), member.model_dump_json())
 
     def keep_only(self, nodes: Iterable[int]) -> None:

@@ -154,6 +154,9 @@ class Terminal:
             node = tree.nodes[member]
             family = "" if node.parent is None else f"  (from {tree.nodes[node.branch or 0].name})"
             self.say(f"            {weight:4.0%}  {node.name}{family}", "dim")
+        members = [tree.nodes[member] for member in winner.proposal.weights] if winner.proposal else []
+        if all(samples := [node.request.rows or 0 for node in members or [winner]]):
+            self.say(f"            trained on a sample of up to {max(samples):,} rows", "dim")
         source = words.score_source(tree, result["folds_scored"])
         self.say(f"Score       {words.scored(tree, result['score'])}, {source}", "bold")
 

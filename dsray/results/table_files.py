@@ -42,7 +42,9 @@ def without_formulas(table: pd.DataFrame) -> pd.DataFrame:
     def as_text(cell: object) -> object:
         return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
-    safe = table.assign(**{name: cells.map(as_text) for name, cells in table.select_dtypes(["str", "object"]).items()})
+    texts = table.select_dtypes(["str", "object"]).items()
+    suspects = (name for name, cells in texts if cells.dtype == object or cells.str.contains("[=@(|!]").any())
+    safe = table.assign(**{name: table[name].map(as_text) for name in suspects})
     safe = safe.rename(columns=as_text)
     if list(safe) != list(table) or safe.ne(table).where(table.notna(), False).any(axis=None):
         warnings.warn(

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dsray.core.events import Noticed
 from dsray.core.interfaces import Operator, Policy
 from dsray.core.node import Author
 from dsray.core.options import Options
@@ -11,12 +12,15 @@ from dsray.engine.engine import Components
 from dsray.engine.evaluation import Evaluation
 from dsray.engine.run import Run
 from dsray.operators.added_features import WithAddedFeatures
+from dsray.operators.more_rows import WithMoreRows
 from dsray.operators.recipes import RecipeOperator
 from dsray.operators.starts import StartOperator
 from dsray.operators.tune import WithTuning
 from dsray.operators.writer import ModelOperator, TurnSetup
+from dsray.policies.many_workers import TuneInBatches
 from dsray.policies.paired import PairedPolicy
 from dsray.policies.portfolio import PortfolioPolicy
+from dsray.policies.samples import GrowingSamples, SampleSizes
 from dsray.policies.tree import ChainPolicy, StartFirst, TreePolicy
 from dsray.runs.search_setup import SearchSetup
 from dsray.tasks.task import Task
@@ -28,11 +32,25 @@ def make_components(
     run: Run, setup: SearchSetup, evaluation: Evaluation, share: Share, turns: TurnSetup | None
 ) -> Components:
     components = _search_components(run, setup, evaluation, share, turns)
-    if not setup.starts:
-        return components
-    builtin = StartOperator(setup.starts, components.operators.get("builtin"))
-    policy = StartFirst(list(setup.starts), components.policy)
-    return replace(components, policy=policy, operators={**components.operators, "builtin": builtin})
+    policy, operators = components.policy, dict(components.operators)
+    if setup.starts:
+        operators["builtin"] = StartOperator(setup.starts, operators.get("builtin"))
+        policy = StartFirst(list(setup.starts), policy)
+    if isinstance(setup.task, Task):
+        operators["builtin"] = WithMoreRows(operators.get("builtin"), run.folder)
+        sizes = SampleSizes.of(setup.task, share.memory, run.options.sample_first)
+        policy = _on_samples(policy, run, sizes, evaluation.job_limit)
+    return replace(components, policy=TuneInBatches(policy, run.options.seed), operators=operators)
+
+
+def _on_samples(policy: Policy, run: Run, sizes: SampleSizes, job_limit: float) -> Policy:
+    if sizes.most < sizes.whole:
+        message = (
+            f"A worker's memory holds about {sizes.most:,} of the {sizes.whole:,} training rows, so no node trains on "
+            "more. Fewer --workers would each have more."
+        )
+        run.record(Noticed(message=message))
+    return GrowingSamples(policy, sizes, job_limit) if sizes.first < sizes.whole else policy
 
 
 def _search_components(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from dsray.core.errors import DsrayError, NoTable
 from dsray.core.events import TaskSummary
@@ -36,8 +37,10 @@ class Inputs:
         cause = None
         if self.source is not None and not (options.script or options.grader):
             try:
-                tables = self._tables(self.source, options)
-                return infer_task(tables, options, first_limits(options).seconds, options.most_turns > 1)
+                seconds = first_limits(options).seconds
+                read = infer_task(self._tables(self.source, options), options, seconds, options.most_turns > 1)
+                pa.default_memory_pool().release_unused()  # Arrow would keep what the raw tables took
+                return read
             except DsrayError as error:
                 cause = self._left_to_a_model(error, options)
         if options.model is None:

@@ -20,8 +20,7 @@ import numpy as np
 import pandas as pd
 
 from dsray.core.code.neighbours import provided_modules
-from dsray.core.jobs import FitJob, Job, PermuteJob, ScriptJob
-from dsray.core.splits import are_first
+from dsray.core.jobs import FitJob, Job, PermuteJob, PredictJob, ScriptJob
 from dsray.core.utils.strings import first_line, last_line
 from dsray.problems import InvalidPredictions
 from dsray.problems.dataset import Dataset, with_paths
@@ -61,6 +60,8 @@ def call_candidate(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path, o
             outcome = output, run_script(job, scratch, [*setup.files.glob("input/*"), *setup.settings.in_place])
         elif isinstance(job, FitJob):
             outcome = output, _predict(job, setup, _with_media(dataset, setup), scratch, outputs).tobytes()
+        elif isinstance(job, PredictJob):
+            outcome = output, _predict_new(job, setup, dataset)
         elif isinstance(job, PermuteJob):
             outcome = output, _permute(job, dataset)
         else:
@@ -86,7 +87,8 @@ def _begin(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> tuple[
 
 def _embed(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> bytes:
     module, context = _begin(job, setup, dataset, scratch)
-    rows = pd.concat([dataset.train, dataset.test], ignore_index=True) if len(dataset.test) else dataset.train
+    rows = dataset.training_rows()
+    rows = pd.concat([rows, dataset.test], ignore_index=True) if len(dataset.test) else rows
     embed = functools.partial(vectors_of, SIDE_ROWS.around(module.embed), context=context)
     times = dataset.splitter.times
     vectors = embed(rows) if times is None else without_later_rows(embed, rows, times, "embed", 10 * TOLERANCE)
@@ -95,16 +97,27 @@ def _embed(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path) -> bytes:
 
 
 def _permute(job: PermuteJob, dataset: Dataset) -> bytes:
-    rows, donors = (_rows_at(dataset.train, places) for places in (job.rows, job.donors))
+    rows, donors = dataset.training_rows(job.rows), dataset.training_rows(job.donors)
     predict = SIDE_ROWS.around(pickle.loads(job.model))
     every = pd.concat([rows, *(rows.assign(**donors[group]) for group in job.groups)], ignore_index=True)
     return dataset.kind.check(predict(every), len(every)).tobytes()
 
 
+def _predict_new(job: PredictJob, setup: JobSetup, dataset: Dataset) -> bytes:
+    answers, vectors = [], dict[str, Any]()
+    for name in job.models:
+        model, rows = pickle.loads((setup.files / name).read_bytes()), job.rows.copy(deep=False)
+        if isinstance(model.predict if isinstance(model, Embedded) else model, WithHistory):
+            raise InvalidPredictions("its predictions depend on earlier rows, so the rows can't be divided")
+        predicted = model(rows, vectors) if isinstance(model, Embedded) else model(rows)
+        answers.append(dataset.kind.check(predicted, len(rows)).tobytes())
+    return b"".join(answers)
+
+
 def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, outputs: Outputs) -> np.ndarray:
     own_id = os.getpid()
     vectors = np.load(setup.embeddings, mmap_mode="r", allow_pickle=False) if setup.embeddings else None
-    train, held = (_rows_at(dataset.train, rows) for rows in (job.train_rows, job.held_rows))
+    train, held = dataset.training_rows(job.train_rows), dataset.training_rows(job.held_rows)
     if vectors is not None:
         train, held = with_vectors(train, vectors[job.train_rows]), with_vectors(held, vectors[job.held_rows])
         dataset = replace(dataset, test=with_vectors(dataset.test, vectors[len(dataset.train) :]))
@@ -113,6 +126,7 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, outp
     if not callable(fit := getattr(module, "fit", None)):
         raise InvalidPredictions("the module has no function fit(X, y, context)")
     predict = SIDE_ROWS.around(fit)(train, job.labels.copy(), context)
+    del train  # predicting may need its memory
     if not callable(predict):
         raise InvalidPredictions(f"fit returned a {type(predict).__name__}; expected a function predict(X)")
     context._read.clear()
@@ -151,10 +165,6 @@ def _predict(job: FitJob, setup: JobSetup, dataset: Dataset, scratch: Path, outp
         with contextlib.suppress(Exception):  # it need not predict rows that it has seen, such as past ones
             predicted.append(checked(seen))
     return np.concatenate(predicted)
-
-
-def _rows_at(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
-    return (table[: len(rows)] if are_first(rows) else table.take(rows)).reset_index(drop=True)
 
 
 def _save(predict: Any, module: Any, file: IO[bytes]) -> None:

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from dsray.sandbox.confinement.isolation import isolate
 from dsray.sandbox.job_files import DATED, JobFolder, JobSetup
+from dsray.sandbox.mapped import load_mapped
 
 
 def run_job(folder: JobFolder, namespaces: bool) -> NoReturn:
@@ -32,7 +33,7 @@ def run_job(folder: JobFolder, namespaces: bool) -> NoReturn:
         from dsray.sandbox.confinement.shared_memory import share_without_files
         from dsray.sandbox.side_rows import SIDE_ROWS
 
-        job, dataset = map(pickle.load, inputs)
+        job, dataset = pickle.load(inputs[0]), load_mapped(inputs[1])
         for file in inputs:
             file.close()
         SIDE_ROWS.open(dataset.dated if dated else (), dated)

@@ -19,7 +19,7 @@ def check_monotone(predict: Compute, rows: pd.DataFrame, train: pd.DataFrame, wa
     """Raise if some row's prediction goes the wrong way as one column runs through its range."""
     rows = rows.iloc[:: len(rows) // _ROWS + 1]
     for name, way in ways.items():
-        values = np.unique(train[name].quantile(np.linspace(0, 1, _VALUES)).dropna())
+        values = np.unique(train[name].astype("float64").quantile(np.linspace(0, 1, _VALUES)).dropna())
         if len(values) < 2:
             continue
         every = pd.concat([rows.assign(**{name: value}) for value in values], ignore_index=True)

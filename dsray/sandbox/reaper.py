@@ -45,14 +45,17 @@ def _memory_files(pid: int) -> Iterator[tuple[int, int]]:
 
 
 def _share_of_pages(pid: int, resident: int) -> tuple[int, int]:
-    """Return its memory with each page divided among the processes that share it, and how much of that is shmem."""
+    """Return its memory with each page divided among the processes that share it, and how much of that is shmem.
+
+    Mapped files, such as the data set, don't count: the kernel can drop their pages.
+    """
     for name in ("smaps_rollup", "smaps"):
         with contextlib.suppress(OSError):
-            sizes = re.findall(r"(?m)^(Pss|Pss_Shmem): +(\d+) kB", Path(f"/proc/{pid}/{name}").read_text())
-            whole, shared = (
-                1024 * sum(int(size) for key, size in sizes if key == kind) for kind in ("Pss", "Pss_Shmem")
+            sizes = re.findall(r"(?m)^(Pss|Pss_Shmem|Pss_File): +(\d+) kB", Path(f"/proc/{pid}/{name}").read_text())
+            whole, shared, in_files = (
+                1024 * sum(int(size) for key, size in sizes if key == kind) for kind in ("Pss", "Pss_Shmem", "Pss_File")
             )
-            return whole, shared
+            return whole - in_files, shared
     return resident * psutil.pid_exists(pid), 0
 
 

@@ -43,7 +43,7 @@ class Sides(NamedTuple):
     dated: Sequence[Any]
 
 
-_NO_SIDES = Sides(Path(os.devnull), ())
+NO_SIDES = Sides(Path(os.devnull), ())
 
 
 class SavedModels:
@@ -70,7 +70,7 @@ class SavedModels:
         kind: "ProblemKind",
         most_bytes: int,
         histories: Mapping[str, Any] = {},
-        sides: Sides = _NO_SIDES,
+        sides: Sides = NO_SIDES,
     ) -> Answers:
         """Return each model's predictions. One that has a history is first fitted to that."""
         with self._turn:

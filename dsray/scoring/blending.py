@@ -102,8 +102,6 @@ class Mixer:
         return np.asarray(kept * weights.sum() / kept.sum())
 
     def _fitted(self, without: np.ndarray | None) -> np.ndarray:
-        from scipy.optimize import minimize
-
         kept = slice(None) if without is None else ~np.isin(self._used, without)
         errors, rows = self._errors[..., kept], self._row_weights[kept]
         alone = [self._loss_and_slope(np.ones(1), member[None], rows)[0] for member in errors]
@@ -111,6 +109,8 @@ class Mixer:
         start[np.argmin(alone)] = 1
         if scale <= 0 or len(alone) == 1:
             return start
+        from scipy.optimize import minimize
+
         penalty = 0.0 if self._branches else self._penalty(errors[np.argmin(alone)], rows)
         # A member that is wildly off would wreck the solver's step sizes, and could get no weight anyway.
         usable = np.asarray(alone) < 1000 * scale

@@ -173,5 +173,7 @@ def _with_sides(
 
 def _only_identifies(train: TypedReader, column: str) -> bool:
     """Return whether an id is no feature. One that is a time or a text, or that repeats often, is one."""
-    text = train.table.text(column)
-    return train.kind(column) in ("number", "category") and text.nunique() > len(text) / 2
+    table = train.table
+    return train.kind(column) in ("number", "category") and (
+        table.is_unique(column) or len(table.distinct(column)[1]) > len(table.frame) / 2
+    )

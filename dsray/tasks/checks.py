@@ -26,7 +26,7 @@ def check_features(train: pd.DataFrame, labels: np.ndarray, with_media: bool, fi
 
 
 def is_constant(train: pd.DataFrame) -> bool:
-    return all(column.nunique(dropna=False) < 2 for _, column in train.items())
+    return all(column.nunique(dropna=False) < 2 for rows in (train[:1000], train) for _, column in rows.items())
 
 
 def check_id(name: str, ids: pd.Series, labels: np.ndarray, findings: Findings) -> None:
@@ -58,7 +58,7 @@ def predictiveness(labels: np.ndarray) -> Callable[[np.ndarray], float]:
 
 def _sample(rows: int) -> np.ndarray:
     """Return a shuffled sample, so that rows with equal values are not neighbours because of the file's order."""
-    return np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
+    return np.random.default_rng(0).choice(rows, min(rows, _MOST_ROWS), replace=False)
 
 
 def _order(column: pd.Series) -> np.ndarray:

@@ -17,6 +17,7 @@ from dsray.tasks.scheme import Scheme
 
 _FOLDS, _MOST_FOLDS = 5, 100
 _HOLDOUT_SHARE = 0.2
+_ENOUGH_HELD = 250_000  # rows, which every node has to predict
 _LARGE_ROWS, _LARGE_CELLS = 100_000, 10_000_000
 _ROWS_FOR_A_SOUND_HOLDOUT = 20_000
 _ROWS_TO_SPARE_SOME = 1000
@@ -46,6 +47,8 @@ class FoldBuilder:
         large = _why_holdout(self.train, outputs, seconds) or (self.deep and _why_one_network(len(order), seconds))
         wanted = options.folds or ("holdout" if large else _FOLDS)
         count, share = (1, _HOLDOUT_SHARE) if wanted == "holdout" else (wanted, 1 / wanted)
+        if wanted == "holdout" and scheme.kind == "random":
+            share = min(share, _ENOUGH_HELD / len(order)) if test_rows else share
         if scheme.kind == "time":  # windows as long as the test's, which leave the earliest fold enough to train on
             share = min(max(test_rows / len(order), 0.05) if test_rows else 1, 0.6 / count, _HOLDOUT_SHARE)
         splitter, labels = scheme.splitter.take(order), self.labels[order]

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from dsray.data.tables import Table, fold_value
-from dsray.tasks.roles import ID_NAME
+from dsray.data.tables import ID_NAME, Table, fold_value
 from dsray.tasks.times import NEARLY_ALL
 
 FEWEST_ROWS = 10
@@ -23,6 +22,7 @@ _RECURRING = re.compile(
 )
 _FEWEST_GROUPS = 20
 _CONSTANT = 0.95
+_MOST_ROWS, _MOST_TEST_ROWS = 400_000, 20_000  # even of 50 million rows, such a sample holds thousands of pairs
 
 
 def group_codes(values: pd.Series) -> np.ndarray:
@@ -42,12 +42,30 @@ def unseen_in_test(train: pd.DataFrame, test: pd.DataFrame) -> str | None:
     """Return the coarsest of the columns whose values repeat in train and hardly occur in test."""
     grouping = []
     for name, column in train.items():
-        seen, unseen = column.dropna(), test[name].dropna()
-        if len(seen) < len(column) / 2 or len(unseen) < FEWEST_ROWS or unseen.isin(seen).mean() > 1 - NEARLY_ALL:
+        unseen, some = (
+            _some(cells, most).dropna() for cells, most in ((test[name], _MOST_TEST_ROWS), (column, _MOST_ROWS))
+        )
+        if len(unseen) < FEWEST_ROWS or unseen.isin(some).mean() > 1 - NEARLY_ALL or not _may_repeat(some, len(column)):
+            continue
+        seen = column.dropna()
+        if len(seen) < len(column) / 2 or unseen.isin(seen[seen.isin(unseen)]).mean() > 1 - NEARLY_ALL:
             continue
         if seen.duplicated(keep=False).mean() > 0.5 and seen.nunique() >= 3:
             grouping.append((seen.nunique(), types.is_numeric_dtype(column), name))
     return min(grouping)[2] if grouping else None
+
+
+def _sample(rows: int, most: int) -> np.ndarray | slice:
+    return slice(None) if rows <= most else np.random.default_rng(0).choice(rows, most, replace=False)
+
+
+def _some(cells: pd.Series, most: int) -> pd.Series:
+    return cells.iloc[_sample(len(cells), most)]
+
+
+def _may_repeat(sample: pd.Series, rows: int) -> bool:
+    """Return whether a tenth of a column's rows could share their values, as far as a sample shows."""
+    return bool(sample.duplicated().sum() >= 0.02 * len(sample) ** 2 / rows)
 
 
 def sharing_targets(
@@ -61,23 +79,33 @@ def sharing_targets(
     found = []
     for name in names:
         is_individual = names_individuals(name)
-        text = train.text(name).take(rows)
-        sizes = text[text != ""].value_counts()
+        if types.is_numeric_dtype(cells := train.frame[name]) and not _may_repeat(_some(cells, _MOST_ROWS), len(cells)):
+            continue
+        codes, texts = train.distinct(name)
+        sizes = pd.Series(np.bincount(codes := codes[rows], minlength=len(texts)), texts).drop("", errors="ignore")
+        sizes = sizes[sizes > 0]
         is_repeated = sizes[sizes > 1].sum() > 0.1 * len(rows)
         if not is_repeated or (sizes > 1).sum() < (FEWEST_ROWS if is_individual else _FEWEST_GROUPS):
             continue
         if test and (own := test.find(name)):
-            new = (sizes.index.get_indexer(test.text(own)) < 0).mean()
+            test_codes, test_texts = test.distinct(own)
+            new = (sizes.index.get_indexer(test_texts) < 0)[test_codes].mean()
             if new < max(0.5, (sizes == 1).sum() / len(rows) + 0.2):
                 continue
-        alike = agreement(group_codes(text), labels)
-        if alike > 0.1 if is_individual else alike > _CONSTANT and _holds_ids(text, typed[name], labels):
+        some = _sample(len(rows), _MOST_ROWS)
+        alike = agreement(group_codes(text := pd.Series(texts.take(codes[some]))), labels[some])
+        if (
+            alike > 0.1
+            if is_individual
+            else alike > _CONSTANT and _holds_ids(text, typed[name].iloc[some], labels[some])
+        ):
             found.append((not is_individual, len(sizes), name))
     return min(found)[2] if found else None
 
 
 def agreement(groups: np.ndarray, labels: np.ndarray) -> float:
     """Return how alike the labels of a group's rows are: 0 by chance and 1 always. It is 0 if luck could explain it."""
+    groups, labels = groups[some := _sample(len(groups), _MOST_ROWS)], labels[some]
     order = np.lexsort((np.random.default_rng(0).random(len(groups)), groups))
     is_pair = np.diff(groups[order]) == 0
     best = 0.0

@@ -20,7 +20,7 @@ from dsray.data.media.files import FILE_NAME, MEDIA_KINDS
 from dsray.data.media.sizes import measure
 from dsray.data.media.store import rename_media
 from dsray.data.sources import Tables
-from dsray.data.tables import Table
+from dsray.data.tables import ID_NAME, Table
 from dsray.data.target_cells import read_target
 from dsray.data.totals import without_totals
 from dsray.data.typed_reader import TypedReader
@@ -37,7 +37,7 @@ from dsray.tasks.media_columns import find_media, has_suffixes
 from dsray.tasks.objective import Objective, find_objective
 from dsray.tasks.own_metric import is_own
 from dsray.tasks.repeats import find_repeats
-from dsray.tasks.roles import ID_NAME, Roles, find_id, find_roles
+from dsray.tasks.roles import Roles, find_id, find_roles
 from dsray.tasks.sample_rows import match_rows
 from dsray.tasks.scheme import Scheme, evident_scheme, named_scheme, series_scheme
 from dsray.tasks.series.backtests import cut_backtests
@@ -46,6 +46,8 @@ from dsray.tasks.series.ends import SERIES_ENDS, series_ends
 from dsray.tasks.series.future import FUTURE, named_keys, with_future
 from dsray.tasks.submission import Layout, asked_columns, find_form, with_other_classes
 from dsray.tasks.task import Task, TaskSpec
+
+_MOST_HASHED = 500_000  # rows of features, for the fingerprint
 
 
 def infer_task(
@@ -387,5 +389,6 @@ def _fingerprint(features: Features, objective: Objective) -> str:
     digest.update(np.array([size for _, size in sorted(features.media.sizes.items())], np.int64).tobytes())
     texts = [] if objective.target.texts is None else [pd.Series(objective.target.texts)]
     for frame in (features.train, features.test, *texts):
-        digest.update(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes())
+        rows = frame.iloc[:: len(frame) // _MOST_HASHED + 1]
+        digest.update(pd.util.hash_pandas_object(rows, index=False).to_numpy().tobytes())
     return digest.hexdigest()

@@ -16,8 +16,7 @@ from dsray.data.media.files import FILE_NAME, MEDIA_NAME, MediaFile, MediaKind, 
 from dsray.data.media.index import MediaIndex, Part
 from dsray.data.media.layouts import test_files
 from dsray.data.sources import Tables
-from dsray.data.tables import Table
-from dsray.tasks.roles import ID_NAME
+from dsray.data.tables import ID_NAME, Table
 
 _NAMES_FILES = re.compile(r"(?i)file|path|name|image|img|photo|picture|audio|sound|clip|recording|signal|uid|id_?code")
 _CELLS_TO_TRY = 60

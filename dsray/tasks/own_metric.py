@@ -8,6 +8,7 @@ import pickle
 import site
 import sys
 import sysconfig
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from dsray.problems import ProblemKind
 from dsray.tasks.written.functions import WrittenFunctions
 
 _PROBE_ROWS = 2000
+_CALLING = threading.Lock()  # several threads score, and a user's function may keep state
 
 
 class MetricFailed(Exception):
@@ -187,7 +189,7 @@ def _call(
     if weights is not None:
         keywords["sample_weight"] = weights
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _CALLING, warnings.catch_warnings(action="ignore"):
             value = float(function(truth.copy(), predicted.copy(), **keywords))
     except Exception as error:  # noqa: BLE001 - it is the user's code
         raise MetricFailed(f"the metric raised {type(error).__name__}: {str(error)[:200]}") from None

@@ -11,11 +11,10 @@ from dsray.core.options import TaskOptions
 from dsray.data.findings import FROM_OPTION, Findings
 from dsray.data.labels import label_key
 from dsray.data.sources import Tables
-from dsray.data.tables import Table
+from dsray.data.tables import ID_NAME, Table
 from dsray.metrics.catalog import METRICS
 from dsray.metrics.description import stated_metrics
 
-ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|row_?names?|unnamed: 0)|.*[a-z](Id|ID)")
 _TARGET_NAME = re.compile(r"(?i)targets?|labels?")
 _WEIGHT_NAME = re.compile(r"(?i)(sample|row|case|instance)[ _]?weights?")
 
@@ -123,7 +122,7 @@ def find_id(
             raise DsrayError(f"{column!r} can't be both the id and the target. Check --id and --target.")
     else:
         shared = [own for name, own in listed.match(sample.frame).items() if name not in targets] if sample else []
-        id_like = [name for name in listed.frame if ID_NAME.fullmatch(name) and listed.text(name).is_unique]
+        id_like = [name for name in listed.frame if ID_NAME.fullmatch(name) and listed.is_unique(name)]
         found = [name for name in [*shared, *id_like, *listed.match(media).values()] if name not in answers]
         if not found:
             findings.add("id", "none", "rows go by their position")

@@ -1,6 +1,5 @@
 """A competition, fixed for the length of a run, and its copy in the run folder."""
 
-import io
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,13 +7,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pyarrow import feather
 from pydantic import Field
 
 from dsray.core.node import Record
 from dsray.core.options import Problem
 from dsray.core.series import SeriesSpec
 from dsray.core.splits import Fold, Splitter
-from dsray.core.utils.files import write_durably
+from dsray.core.utils.files import open_durably, write_durably
 from dsray.data.features import Column
 from dsray.data.media.files import MEDIA_KINDS, MediaFile, MediaKind
 from dsray.data.media.sizes import MediaSizes
@@ -31,6 +31,8 @@ from dsray.tasks.own_metric import OwnMetric, OwnMetricSpec
 from dsray.tasks.sample_rows import DerivedId
 from dsray.tasks.submission import Layout
 from dsray.tasks.written.functions import WrittenFunctions
+
+_MAPPED_ROWS = 1_000_000  # a table of so many is saved in a form that loads without being read
 
 
 class TaskSpec(Record):
@@ -211,8 +213,9 @@ class Task:
         frames = {"train": self.dataset.train, "test": self.dataset.test, "template": self.layout.template}
         frames |= {} if self.past is None else {"past": self.past}
         for name, frame in (frames | {f"lookups/{name}": lookup for name, lookup in self.lookups.items()}).items():
-            frame.to_feather(content := io.BytesIO())
-            write_durably(folder / f"{name}.arrow", content.getvalue())
+            with open_durably(folder / f"{name}.arrow") as file:
+                is_long = len(frame) >= _MAPPED_ROWS
+                frame.to_feather(file, **{"compression": "uncompressed", "chunksize": len(frame)} if is_long else {})
         for name, frame in self.side_tables.items():
             write_durably(folder / "side" / f"{name}.parquet", frame.to_parquet())
         if self.dataset.media:
@@ -226,13 +229,13 @@ class Task:
             arrays |= {f"train_{number}": fold.train, f"held_{number}": fold.held}
         if self.file_rows is not None:
             arrays["file_rows"] = self.file_rows
-        np.savez(content := io.BytesIO(), allow_pickle=False, **arrays)
-        write_durably(folder / "rows.npz", content.getvalue())
+        with open_durably(folder / "rows.npz") as file:
+            np.savez(file, allow_pickle=False, **arrays)
 
     @classmethod
     def load(cls, folder: Path) -> "Task":
         spec = TaskSpec.load(folder)
-        train, test, template = (pd.read_feather(folder / f"{name}.arrow") for name in ("train", "test", "template"))
+        train, test, template = (_read_rows(folder / f"{name}.arrow") for name in ("train", "test", "template"))
         with np.load(folder / "rows.npz", allow_pickle=False) as stored:
             arrays = dict(stored)
         splitter = Splitter(arrays.get("groups"), arrays.get("times"), arrays.get("repeats"))
@@ -248,3 +251,8 @@ class Task:
             file_rows=arrays.get("file_rows"),
             own_metric=OwnMetric(spec.own_metric, (folder / "metric").read_bytes()) if spec.own_metric else None,
         )
+
+
+def _read_rows(path: Path) -> pd.DataFrame:
+    table = feather.read_table(path, memory_map=True)
+    return table.to_pandas(split_blocks=len(table) >= _MAPPED_ROWS)

@@ -1,4 +1,4 @@
-"""Writes a benchmark into MLflow: one parent run, and a child run for each cell. Repeating it adds no run."""
+"""Writes a benchmark into MLflow: a run, one for each solver within it, and one for each cell within those."""
 
 import hashlib
 import logging
@@ -27,6 +27,7 @@ class BenchLog:
     def add_cell(
         self,
         key: str,
+        solver: str,
         params: Mapping[str, object],
         metrics: Mapping[str, float | None],
         curve: Sequence[tuple[float, float]],
@@ -36,8 +37,15 @@ class BenchLog:
         now, steps = time.time(), [] if key in self._runs else list(curve)
         logged = [point for at, score in steps for point in points({"score_by_second": score}, now, round(at))]
         logged += points({name: value for name, value in metrics.items() if value is not None}, now)
-        run_id = self._run(key, key, {PARENT_TAG: self._parent})
+        run_id = self._run(key, key, {PARENT_TAG: self._solver(solver)})
         log(self._client, run_id, logged[-900:], params)
+        self._client.set_terminated(run_id)
+
+    def add_solver(self, solver: str, metrics: Mapping[str, float]) -> None:
+        """Log its totals. All solvers' have the same names, so the dashboard can chart them side by side."""
+        from dsray.tracking.store import log, points
+
+        log(self._client, run_id := self._solver(solver), points(metrics, time.time()), {"solver": solver})
         self._client.set_terminated(run_id)
 
     def close(self, metrics: Mapping[str, float], files: Sequence[Path]) -> None:
@@ -46,6 +54,11 @@ class BenchLog:
         for file in files:
             self._client.log_artifact(self._parent, str(file))
         self._client.set_terminated(self._parent)
+
+    def _solver(self, solver: str) -> str:
+        from dsray.tracking.store import PARENT_TAG
+
+        return self._run(solver, solver, {PARENT_TAG: self._parent})
 
     def _run(self, key: str, name: str, tags: dict[str, str]) -> str:
         if key not in self._runs:

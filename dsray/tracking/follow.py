@@ -14,6 +14,7 @@ from dsray.core.utils.garbage import collect_seldom
 from dsray.journal.folder import RunFolder
 
 _SYNC_EVERY, _RETRY_EVERY = 0.5, 10.0
+_MOST_WAITS = 20
 _PATIENCE = 60  # seconds without progress, once the driver is gone
 
 
@@ -21,6 +22,9 @@ def follow(folder: RunFolder) -> bool:
     """Sync until standard input closes, and return whether the last sync worked."""
     released = threading.Event()
     threading.Thread(target=_await_release, args=[released], daemon=True).start()
+    for _ in range(_MOST_WAITS if folder.has_table else 0):  # MLflow's imports would delay the first submission
+        if folder.submission.exists() or released.wait(_SYNC_EVERY):
+            break
     logging.disable(logging.INFO)
     from dsray.tracking.mirror import Mirror, Source
     from dsray.tracking.winner import describe_model, log_model

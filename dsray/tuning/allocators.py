@@ -149,7 +149,7 @@ class OptunaAllocator(Allocator):
             step = len(curve)
             # Only rivals still in the race count, so the bar rises as the field thins.
             rivals = [min(c[:step]) for b, c in curves.items() if b != branch and b not in tree.dropped and c]
-            if _is_pruned(min(curve), [rival for rival in rivals if rival < WORST], step):
+            if is_pruned(min(curve), [rival for rival in rivals if rival < WORST], step):
                 reason = (
                     f"After {step} nodes, branch {branch} {_gap(min(curve))}, and is behind most other branches "
                     "(Optuna's median pruner)"
@@ -162,7 +162,8 @@ class OptunaAllocator(Allocator):
         return node.works or (node.status == "failed" and not node.by_model)
 
 
-def _is_pruned(value: float, rivals: list[float], step: int) -> bool:
+def is_pruned(value: float, rivals: list[float], step: int) -> bool:
+    """Ask Optuna's median pruner about a loss, beside the rivals' at the same step."""
     study = optuna.create_study(
         study_name=STUDY_NAME,
         sampler=optuna.samplers.RandomSampler(0),

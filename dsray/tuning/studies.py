@@ -13,7 +13,7 @@ from optuna.trial import TrialState, create_trial
 from dsray.core.node import Node
 from dsray.core.tree import Tree
 
-_HISTORY = 100  # trials in a rebuilt study
+_HISTORY, _PENDING = 100, 20  # trials in a rebuilt study
 WORST = 1e6  # a failure's value. Told FAIL, a sampler learns nothing and keeps returning to what crashes.
 STUDY_NAME = "dsray-decision"
 
@@ -40,6 +40,7 @@ def rebuild_study(
 
 
 def recent(nodes: list[Node], tree: Tree) -> list[Node]:
-    """Return at most _HISTORY of the nodes: the latest, and the best of the earlier ones."""
+    """Return at most _HISTORY nodes that have ended, the latest and the best of the rest, and a few pending ones."""
+    ended, pending = ([node for node in nodes if (node.status == "pending") == side] for side in (False, True))
     latest = math.ceil(_HISTORY * 0.8)
-    return sorted(nodes[:-latest], key=tree.relative_loss)[: _HISTORY - latest] + nodes[-latest:]
+    return sorted(ended[:-latest], key=tree.relative_loss)[: _HISTORY - latest] + ended[-latest:] + pending[-_PENDING:]

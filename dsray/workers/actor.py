@@ -48,6 +48,15 @@ class Actor:
         except Exception as error:  # noqa: BLE001 - the driver is told
             return _trouble(error)
 
+    def call_apart(self, method: str, arguments: bytes) -> tuple[tuple[str, Any], bytes]:
+        """Call a method that returns a value and some bytes, which Ray stores apart."""
+        try:
+            self.ping()
+            value, content = getattr(self._guest, method)(*pickle.loads(arguments))
+            return ("done", pickle.dumps(value)), content
+        except Exception as error:  # noqa: BLE001 - the driver is told
+            return _trouble(error), b""
+
     def ping(self) -> None:
         if self._guest:
             self._guest.heard = time.monotonic()

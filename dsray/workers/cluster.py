@@ -20,7 +20,7 @@ from dsray.core.options import SandboxOptions
 from dsray.core.utils.extras import how_to_install
 from dsray.core.utils.strings import one_line
 from dsray.workers import ray_client, ray_internals
-from dsray.workers.shares import Machine, gpu_shares, why_unfit
+from dsray.workers.shares import Machine, chosen_parts, gpu_shares, why_unfit
 
 DRIVER_SETTINGS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # under `uv run` Ray would upload the current folder, labels and all
@@ -63,6 +63,10 @@ class Cluster:
             self._connected = True
         try:
             self.planned = self.machines()
+            if self.options.machines and not self.planned:
+                raise DsrayError(
+                    "The cluster has none of those in the option machines. `ray list nodes` shows its own."
+                )
             if self.planned and (fault := why_unfit(self.planned, self.options)) and not self._may_grow():
                 raise DsrayError(fault)
         except BaseException:
@@ -89,7 +93,8 @@ class Cluster:
         with self.ray() as ray:
             nodes = [node for node in ray.nodes() if node["Alive"]]
         machines = (_machine(node["NodeID"], node["NodeManagerAddress"], node["Resources"]) for node in nodes)
-        return [machine for machine in machines if machine.cores]
+        usable = [machine for machine in machines if machine.cores]
+        return usable if self.private else chosen_parts(usable, self.options.machines)
 
     def _may_grow(self) -> bool:
         """Return whether an autoscaler may add other machines. KubeRay and Ray's launcher put machines in groups."""

@@ -34,6 +34,8 @@ def open_cluster(options: SandboxOptions) -> Cluster:
     if joined and options.address not in (None, "auto"):
         raise DsrayError("This program has already joined a Ray. Leave out address, or call ray.shutdown() first.")
     if address == "local" and not joined:
+        if options.machines and not options.address:
+            raise DsrayError("The option machines chooses among a cluster's. Give its --address.")
         return LocalRay(options)
     (cluster := Cluster(options)).join(None if joined else address)
     return cluster

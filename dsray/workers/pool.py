@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import pickle
 import queue
 import threading
 from collections.abc import Callable, Mapping
@@ -21,14 +20,14 @@ from dsray.sandbox import workspace
 from dsray.sandbox.confinement.landlock import check_confinement
 from dsray.sandbox.downloads.packages import pip_settings
 from dsray.sandbox.downloads.weights import hub_settings
-from dsray.sandbox.job_files import DATED, WorkerSettings
+from dsray.sandbox.job_files import WorkerSettings
 from dsray.workers.allocation import Allocation, plan
 from dsray.workers.autoscaling import Demand
 from dsray.workers.cluster import Closed, Cluster
 from dsray.workers.remote import libraries_needed
 from dsray.workers.shares import Share
+from dsray.workers.shipment import Shipment
 from dsray.workers.slots import JobQueue, PoolContext, QueuedJob, WorkerSlot
-from dsray.workers.worker import DATASET, FILES
 
 # Tables cross as pickles, and so do models on their way back.
 _SAME_VERSION = ("numpy", "pandas", "pyarrow", "cloudpickle")
@@ -37,7 +36,6 @@ _TICK = 0.25
 _POLL_EVERY = 1.0
 _HEAD_SILENCE = 25.0  # after a minute, Ray would end this process
 _QUIET_WAIT = 15.0
-_MOST_ASKED = 64  # workers of each kind, unless the option workers says
 _STAND_IN = Share(threads=1, memory=4 * 10**9)
 
 
@@ -74,16 +72,14 @@ class RayPool:
         self._error: Exception | None = None
         self._closed = threading.Event()
         self._silence = 0.0
-        self._demands = {} if cluster.private else {device: Demand(cluster, device) for device in DEVICES}
+        may_grow = not (cluster.private or options.machines)
+        self._demands = {device: Demand(cluster, device) for device in DEVICES if may_grow}
         self._starved = dict.fromkeys(DEVICES, 0.0)
         context = PoolContext(
             cluster=cluster,
             settings=replace(_settings(cluster, hidden), in_place=in_place),
             libraries=libraries_needed(_SAME_VERSION, _ANY_VERSION) | dict(libraries),
-            files=lambda: (
-                {DATASET: pickle.dumps(dataset, pickle.HIGHEST_PROTOCOL)}
-                | {name if name.startswith(f"{DATED}/") else f"{FILES}/{name}": path for name, path in files.items()}
-            ),
+            shipment=Shipment(cluster, dataset, files),
             requeue=self._enqueue,
             on_ready=self._on_ready,
             on_error=self._fail,
@@ -116,8 +112,8 @@ class RayPool:
     def cancel(self, job: Job) -> None:
         if queued := self._queued.get(job):
             queued.future.cancel()
-            for slot in self._allocation.slots:
-                slot.cancel(job)
+            if queued.slot:
+                queued.slot.cancel(job)
 
     def close(self) -> None:
         self._closed.set()
@@ -156,8 +152,8 @@ class RayPool:
             slot.is_unplaced and not slot.is_blocked for slot in self._allocation.slots if slot.share.device == device
         ):
             return 0
-        room = (self._options.workers or _MOST_ASKED) - self._counts[device]
-        return max(0, min(room, self._job_queues[device].qsize()))
+        queued, most = self._job_queues[device].qsize(), self._options.workers
+        return queued if most is None else max(0, min(queued, most - self._counts[device]))
 
     def _watch(self) -> None:
         """Watch for a silent head or a lack of machines. Time is counted in ticks, which stop while suspended."""
@@ -197,8 +193,9 @@ class RayPool:
     def _on_ready(self, confined: bool) -> None:
         check_confinement(self._options.require_confinement, confined)
         with self._telling:
-            self._confined = confined and self._confined is not False
-            self._announce()
+            before, self._confined = self._confined, confined and self._confined is not False
+            if self._confined != before:
+                self._announce()
 
     def _announce(self) -> None:
         with self._telling:

@@ -6,7 +6,7 @@ import io
 import pickle
 import threading
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, wait
 from importlib import metadata
 from pathlib import Path
@@ -20,8 +20,8 @@ from dsray.workers.cluster import Closed, Cluster, Lost
 from dsray.workers.shares import Machine, Share
 
 _LARGE = 2**25  # bytes
-_PING_EVERY = 1.0
-_MOST_MISSED_PINGS = 25  # Ray itself takes a minute to notice a cut link
+_WAIT = 1.0  # seconds
+_WAITS_TO_PING, _WAITS_FOR_AN_ANSWER = 12, 18  # Ray itself takes a minute to notice a cut link
 
 
 class Unfit(Exception):
@@ -59,10 +59,29 @@ class Remote:
     def call(self, method: str, *arguments: object) -> Any:
         return self.result(self.send(method, *arguments))
 
+    def call_stored(self, method: str, arguments: object) -> Any:
+        """Call with arguments that `store` has put in Ray's object store."""
+        return self.result(self._send("call", method, arguments))
+
+    def call_apart(self, method: str, *arguments: object) -> tuple[Any, Callable[[], bytes]]:
+        """Call a method that returns a value and some bytes. Those stay on its machine until they are asked for."""
+        with self._cluster.ray():
+            first, second = self._apart.remote(method, _packed(arguments))
+            answer = first.future()
+
+        def fetch() -> bytes:
+            with self._cluster.ray():
+                content = second.future()
+            return bytes(self._wait(content))
+
+        return self.result(answer), fetch
+
+    @functools.cached_property
+    def _apart(self) -> Any:
+        return self._actor.call_apart.options(num_returns=2)
+
     def send(self, method: str, *arguments: object) -> Future[Any]:
-        content = pickle.dumps(arguments, pickle.HIGHEST_PROTOCOL)
-        # Ray copies bytes out of its store, and maps an array where it lies.
-        return self._send("call", method, np.frombuffer(content, np.uint8) if len(content) > _LARGE else content)
+        return self._send("call", method, _packed(arguments))
 
     def result(self, answer: Future[Any]) -> Any:
         outcome, content = self._wait(answer)
@@ -81,16 +100,30 @@ class Remote:
 
     def _wait(self, answer: Future[Any]) -> Any:
         """Wait for a call. Silence is counted in waits and not by the clock, as the driver may have been suspended."""
-        ping, missed = None, 0
-        while not wait([answer], _PING_EVERY).done:
-            if self._abandoned.is_set() or missed >= _MOST_MISSED_PINGS:
+        ping, silent = None, 0
+        while not wait([answer], _WAIT).done:
+            if ping and ping.done():
+                ping, silent = None, 0
+            silent += self.placed
+            if self._abandoned.is_set() or silent > _WAITS_TO_PING + _WAITS_FOR_AN_ANSWER:
                 raise Lost("it fell silent")
-            if self.placed and (ping is None or ping.done()):
-                ping, missed = self._send("ping"), 0
-            missed += self.placed
+            if silent == _WAITS_TO_PING:  # most jobs end before this
+                ping = self._send("ping")
         if error := answer.exception():
             raise Lost(last_line(str(error)))
         return answer.result()
+
+
+def store(cluster: Cluster, *arguments: object) -> Any:
+    """Put a call's arguments in Ray's object store, for any number of actors."""
+    with cluster.ray() as ray:
+        return ray.put(np.frombuffer(pickle.dumps(arguments, pickle.HIGHEST_PROTOCOL), np.uint8))
+
+
+def _packed(arguments: tuple[object, ...]) -> bytes | np.ndarray:
+    content = pickle.dumps(arguments, pickle.HIGHEST_PROTOCOL)
+    # Ray copies bytes out of its store, and maps an array where it lies.
+    return np.frombuffer(content, np.uint8) if len(content) > _LARGE else content
 
 
 def libraries_needed(same_version: Iterable[str], any_version: Iterable[str]) -> dict[str, str]:

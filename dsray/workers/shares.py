@@ -4,7 +4,8 @@ import math
 import os
 import shutil
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -45,6 +46,17 @@ class Share:
 def this_machine(options: SandboxOptions) -> Machine:
     gpus = 0 if options.gpus_per_worker == 0 else local_gpus() if options.gpus is None else options.gpus
     return Machine("", "this machine", _cores(), int(_memory() * _MEMORY_FOR_JOBS), gpus)
+
+
+def chosen_parts(machines: list[Machine], names: Sequence[str]) -> list[Machine]:
+    """Return the named machines, or all. With `NAME/CORES`, only that share of its memory and GPUs counts."""
+    wanted, parts = {name: cores for name, _, cores in (name.partition("/") for name in names)}, []
+    for machine in machines:
+        if (given := wanted.get(machine.id, wanted.get(machine.name)) if wanted else "") is not None:
+            cores = min(int(given or machine.cores), machine.cores)
+            memory, gpus = (amount * cores // machine.cores for amount in (machine.memory, machine.gpus))
+            parts.append(replace(machine, cores=cores, memory=memory, gpus=gpus))
+    return parts
 
 
 def cpu_shares(machine: Machine, options: SandboxOptions, wanted: int | None, crowd: bool = False) -> list[Share]:

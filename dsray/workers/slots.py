@@ -8,17 +8,15 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
-from dsray.core.jobs import Job, JobResult
+from dsray.core.jobs import FitJob, Job, JobResult
 from dsray.sandbox.job_files import WorkerSettings
-from dsray.sandbox.transfer import batches
 from dsray.workers.cluster import Closed, Cluster, Lost
 from dsray.workers.gpu_loans import GpuLoans
 from dsray.workers.remote import Remote, Unfit
 from dsray.workers.shares import Machine, Share
-from dsray.workers.worker import DATA_COPIED
+from dsray.workers.shipment import Shipment
 
 _MOST_DEATHS = 3  # on machines that lived on, so that the job is the likely cause
 _MOST_LOSSES = 8  # for any cause, since a job can take its whole machine down
@@ -36,6 +34,7 @@ class QueuedJob:
     deaths: int = 0
     losses: int = 0
     cause: str = ""
+    slot: "WorkerSlot | None" = field(compare=False, default=None)  # the last that took it
 
 
 JobQueue = queue.PriorityQueue[QueuedJob]
@@ -48,7 +47,7 @@ class PoolContext:
     cluster: Cluster
     settings: WorkerSettings
     libraries: Mapping[str, str]
-    files: Callable[[], Mapping[str, Path | bytes]]
+    shipment: Shipment
     requeue: Callable[[QueuedJob], None]
     on_ready: Callable[[bool], None]  # told whether the worker is confined
     on_error: Callable[[Exception], None]
@@ -115,7 +114,7 @@ class WorkerSlot:
     def _serve(self) -> None:
         failed_starts = 0
         try:
-            while not self.gone.wait(0 if self._due else 0.1):
+            while not self.gone.wait(0 if self._due else 0.25):
                 if not self._due and self._job_queue.empty():
                     continue
                 try:
@@ -153,9 +152,7 @@ class WorkerSlot:
             self._suspect.deaths, self._suspect = self._suspect.deaths + 1, None
         with self._host.copying:
             if not remote.call("has_data"):
-                for batch in batches(context.files()):
-                    remote.call("receive", batch)
-                remote.call("receive", [(DATA_COPIED, 0, b"")])
+                context.shipment.send(remote)
         confined = remote.call("prepare")
         self._gpu_ids = remote.call("gpu_ids") if share.gpus >= 1 else []
         self.state = "ready"
@@ -191,12 +188,12 @@ class WorkerSlot:
         if queued.deaths >= _MOST_DEATHS or queued.losses >= _MOST_LOSSES:
             result = JobResult(0.0, failure=("crash", f"its worker died {queued.losses} times. Last, {queued.cause}"))
         else:
-            self.queued = queued
+            self.queued, queued.slot = queued, self
             try:
                 with self._borrowed_gpus(job) as ids:
                     if queued.future.done():
                         return
-                    result = remote.call("run", job, (job.finish_by or float("inf")) - time.monotonic(), ids)
+                    result = _run_on(remote, job, ids)
             except (Lost, Unfit) as error:
                 if isinstance(error, Lost):
                     self._suspect, queued.losses, queued.cause = queued, queued.losses + 1, str(error)[:200]
@@ -206,3 +203,11 @@ class WorkerSlot:
                 self.queued = None
         with contextlib.suppress(InvalidStateError):  # cancelled meanwhile
             queued.future.set_result(replace(result, worker=self._number))
+
+
+def _run_on(remote: Remote, job: Job, borrowed_gpus: list[str]) -> JobResult:
+    arguments = (job, (job.finish_by or math.inf) - time.monotonic(), borrowed_gpus)
+    apart = isinstance(job, FitJob) and job.leaves_model
+    answer, fetch = remote.call_apart("run_apart", *arguments) if apart else (remote.call("run", *arguments), None)
+    result: JobResult = answer
+    return replace(result, fetch_model=fetch) if result.model_bytes and not result.model else result

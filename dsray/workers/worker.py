@@ -33,6 +33,7 @@ DATASET, FILES, DATA_COPIED = "dataset.pickle", "files", "stocked"
 _FORSAKEN_AFTER = 90.0  # seconds without a word from the driver
 _LEAST_FREE_DISK = 20_000_000
 _KEPT_EMBEDDINGS = 16
+_SMALL_MODEL = 100_000  # bytes. Ray sends such a value with its answer anyway.
 
 
 class Interrupted(ConnectionError):
@@ -101,6 +102,11 @@ class Worker:
             seconds = time.monotonic() - started
             gpu_seconds = seconds * (self._settings.gpus + len(borrowed_gpus))
             return replace(result, seconds=seconds, gpu_seconds=gpu_seconds, embed_seconds=shared)
+
+    def run_apart(self, job: Job, finish_in: float, borrowed_gpus: Sequence[str] = ()) -> tuple[JobResult, bytes]:
+        """Run a job, and return its model apart from its result, if that is large."""
+        result = self.run(job, finish_in, borrowed_gpus)
+        return (replace(result, model=b""), result.model) if result.model_bytes > _SMALL_MODEL else (result, b"")
 
     def cancel(self, name: str) -> None:
         self._cancelled.append(name)
@@ -194,9 +200,8 @@ class Worker:
         shutil.rmtree(folder.path, ignore_errors=True)
         if failure and not self._stopping and shutil.disk_usage(self._workspace).free < _LEAST_FREE_DISK:
             raise OSError(errno.ENOSPC, "the disk is full, and not with this job's files")
-        return JobResult(
-            0.0, str(log), b"" if failure else output, failure, model=model, predict_seconds=timing, workspace=files
-        )
+        result = JobResult(0.0, str(log), b"" if failure else output, failure, predict_seconds=timing, workspace=files)
+        return replace(result, model=model, model_bytes=len(model))
 
     def _is_unwanted(self, job: Job) -> bool:
         return self._stopping or job.name in self._cancelled or time.monotonic() - self.heard > _FORSAKEN_AFTER

@@ -159,7 +159,9 @@ def train(X: pd.DataFrame, y: Array, context: Context) -> Predict:
     if NATIVE_CATEGORIES:
         # Native splits suit categories with few values. The rest are better read as numbers.
         native = [k for k in range(categories) if 2 < table.codes[k].max() <= 200]
-    booster = boost(np.column_stack(features), y, native if NATIVE_CATEGORIES else [], context)
+    joined = as_matrix(features)
+    del table, features  # boosting needs their memory
+    booster = boost(joined, y, native if NATIVE_CATEGORIES else [], context)
 
     def predict(rows: pd.DataFrame) -> Any:
         table = columns.transform(rows)
@@ -168,9 +170,15 @@ def train(X: pd.DataFrame, y: Array, context: Context) -> Predict:
             features += means.transform(table.codes)
         if STACK:
             features.append(linear.transform(table))
-        return booster.predict(np.column_stack(features), num_threads=context.threads)
+        return booster.predict(as_matrix(features), num_threads=context.threads)
 
     return predict
+
+
+def as_matrix(features: list[Array]) -> Array:
+    if ROWS > 400_000:  # half the memory, and still far finer than the bins
+        return np.concatenate([part.reshape(len(part), -1) for part in features], axis=1, dtype=np.float32)
+    return np.column_stack(features)
 
 
 def boost(features: Array, y: Array, categorical: list[int], context: Context) -> lgb.Booster:

@@ -1,9 +1,11 @@
 """`dsray bench`, with real runs, a real peer process and a real MLflow."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from support import (
     command_here,
     entries_of,
     make_rows,
+    need,
     wait_until,
     write_definition,
     write_graded_task,
@@ -23,10 +26,13 @@ from support import (
 
 from dsray import DsrayError
 from dsray.bench.definition import check, read_definition
+from dsray.bench.dispatch import run_cells
 from dsray.bench.grading import find_answers
 from dsray.bench.results import Outcome, load_outcomes
+from dsray.bench.shares import CellShare, divided
 from dsray.bench.summary import Summary
 from dsray.core.utils.files import locked
+from dsray.workers.shares import Machine, chosen_parts
 
 COPY_SAMPLE = "import shutil, sys; shutil.copy(sys.argv[1] + '/sample_submission.csv', sys.argv[2])"
 PEER = {"command": [sys.executable, "-c", COPY_SAMPLE, "{public}", "{submission}"]}
@@ -63,7 +69,10 @@ def test_an_interrupted_benchmark_goes_on_grades_and_logs_each_cell_once(tmp_pat
     client = MlflowClient(f"sqlite:///{out}/cells/mlflow.db")
     runs = client.search_runs([client.get_experiment_by_name("dsray-bench").experiment_id])
     scores = {run.info.run_name: run.data.metrics.get("score") for run in runs}
-    assert len(runs) == 3 and scores == {"out": None, own.key: own.score, peer.key: peer.score}
+    assert len(runs) == 5 and scores == dict.fromkeys(["out", "mine", "sample"]) | {o.key: o.score for o in (own, peer)}
+    by_name = {run.info.run_name: run for run in runs}
+    assert by_name[own.key].data.tags["mlflow.parentRunId"] == by_name["mine"].info.run_id
+    assert by_name["mine"].data.metrics["loss_ratio"] == pytest.approx(own.score / peer.score)
     assert "another time" in command_here(capsys, "bench", definition, "--out", out, "--time", "9s").stderr
 
 
@@ -139,5 +148,51 @@ def test_the_loss_ratio_is_against_the_better_baseline_of_each_task():
     ]
     summary = Summary(outcomes, ["x", "y"])
     assert [summary.loss_ratio(task, "mine") for task in summary.tasks] == pytest.approx([0.5, 2])
-    assert summary.figures("mine") == pytest.approx({"loss_ratio": 1, "optimism": 0.1, "seconds": 1})
+    ends = {"loss_ratio_low": 2**-12.7062, "loss_ratio_high": 2**12.7062}  # Student's t with one degree of freedom
+    assert summary.figures("mine") == pytest.approx({"loss_ratio": 1, "optimism": 0.1, "seconds": 1} | ends, rel=1e-4)
     assert all(part in summary.markdown() for part in ("0.8500 ± 0.071", "1 of 2", "| b\\| |"))
+
+
+def test_a_steady_lead_is_told_from_chance():
+    fixed = {"settings": {}, "seconds": 1, "metric": "mae", "direction": "minimize", "seed": 0}
+    losses = {"mine": [0.9, 91, 8.9], "steady": [1, 100, 10], "wild": [2, 50, 12]}
+    outcomes = [
+        Outcome(task=str(task), solver=solver, score=loss, **fixed)
+        for solver, own in losses.items()
+        for task, loss in enumerate(own)
+    ]
+    table = Summary(outcomes, []).markdown()
+    assert "| mine | steady | 0.900 | 0.875 to 0.925 | 3 of 3 | mine |" in table and "| 2 of 3 | unclear |" in table
+
+
+def test_cells_run_side_by_side_on_cores_of_their_own(tmp_path, capsys):
+    need(len(os.sched_getaffinity(0)) > 1, "needs two cores")
+    meets = f"""import os, pathlib, time
+(marks := pathlib.Path({str(tmp_path)!r})).joinpath("cpus" + str(sorted(os.sched_getaffinity(0)))).touch()
+while len(list(marks.glob("cpus*"))) < 2:
+    time.sleep(0.05)
+{COPY_SAMPLE}"""
+    peers = {"peer": {"command": [sys.executable, "-c", meets, "{public}", "{submission}"]}}
+    command = ["bench", write_definition(tmp_path, strategies=[], peers=peers, seeds=[0, 1]), "--out", tmp_path / "out"]
+    assert command_here(capsys, *command, "--cores", 1).returncode == 0
+    assert not any("," in mark.name for mark in tmp_path.glob("cpus*"))
+    assert "another number of cores" in command_here(capsys, *command, "--cores", 2).stderr
+
+
+def test_a_cell_whose_share_is_lost_starts_afresh(tmp_path):
+    slow_once = f"import os, time; time.sleep(60 * ('LOST' in os.environ)); {COPY_SAMPLE}"
+    peers = {"peer": {"command": [sys.executable, "-c", slow_once, "{public}", "{submission}"]}}
+    cells, warnings = read_definition(write_definition(tmp_path, strategies=[], peers=peers), None, None)[1], []
+    shares = iter([[CellShare("lost", variables={"LOST": ""})], *[[CellShare("next")]] * 99])
+    cluster = SimpleNamespace(now=lambda waiting: next(shares))
+    (outcome,) = run_cells(cells, cluster, tmp_path / "cells", dict(os.environ), warnings.append)
+    assert outcome.error is None and outcome.seconds < 30 and "starts again" in warnings[0]
+
+
+def test_a_clusters_shares_are_parts_of_machines_or_several():
+    machines = [
+        Machine(name, f"{name}.lan", cores, cores * 100, cores // 4)
+        for name, cores in zip("abc", (9, 2, 3), strict=True)
+    ]
+    assert list(divided(machines, 4)) == [["a/4"], ["a/4"], ["b/2", "c/2"]]
+    assert chosen_parts(machines, ["a/4", "c.lan"]) == [Machine("a", "a.lan", 4, 400, 0), machines[2]]

@@ -71,6 +71,21 @@ def test_ray_job_submit_runs_the_rayjobs_entrypoint(standing, tmp_path):
     trial.check()
 
 
+def test_a_benchmark_fills_the_cluster_and_outlasts_a_machine(network, tmp_path):
+    head, first, second = network.head(), network.worker(), network.worker()
+    mine = {"strategy": "auto", "recipes": ["slow.py"], "max_nodes": 8, "folds": 2, "mlflow": False}
+    trial, definition = Trial(tmp_path), write_definition(tmp_path, strategies={"mine": mine}, time="5m", seeds=[0, 1])
+    trial.start(head, *DSRAY, "bench", definition, "--out", tmp_path / "out", "--address", network.address)
+    trial.until(lambda: first.processes(SLEEP) and second.processes(SLEEP))
+    first.kill()
+    assert trial.wait() == 0 and "so the cell starts again" in trial.output
+    outcomes = list(map(json.loads, (tmp_path / "out/results.jsonl").read_text().splitlines()))
+    assert [(outcome["cores"], outcome["score"] < 1) for outcome in outcomes] == [(1, True)] * 2
+    run, rows = tmp_path / "out/cells/line/mine/seed-0/run", tmp_path / "tasks/line/public/test.csv"
+    trial.start(head, *DSRAY, "predict", run, rows, "--out", tmp_path / "p.csv", "--address", network.address)
+    assert trial.wait() == 0 and (tmp_path / "p.csv").read_text() == (run / "submission.csv").read_text()
+
+
 def test_a_benchmark_runs_on_the_cluster(standing, tmp_path):
     head, worker, _ = standing.machines
     trial = Trial(tmp_path)

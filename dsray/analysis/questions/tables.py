@@ -70,8 +70,8 @@ def _may_be_table(path: Path) -> bool:
 
 
 def _typed(reader: TypedReader, column: str) -> pd.Series:
-    if not pd.api.types.is_string_dtype(given := reader.table.frame[column]):
-        return given
+    if not reader.table.is_written(column):
+        return reader.table.frame[column]
     text = reader.table.text(column)
     if text.str.lower().isin(["true", "false"]).all():
         return text.str.lower() == "true"

@@ -1,12 +1,13 @@
 """What a candidate asks of its worker, read without running its code."""
 
 import ast
+import functools
 import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dsray.core.code.source import assigned, defined_names, parse_quietly
+from dsray.core.code.source import assigned, defined_names, parse_shared
 from dsray.core.code.space import InvalidCandidate
 
 _MODEL_NAME = re.compile(r"\w[\w.-]{0,95}(/\w[\w.-]{0,95})?")
@@ -22,9 +23,10 @@ class Needs:
     most_gpus: int = 1  # of one machine. With more, its processes can talk over a private loopback.
 
 
+@functools.lru_cache(2048)
 def read_needs(code: str) -> Needs:
     """Return what a candidate asks for. `code` must parse."""
-    statements = parse_quietly(code).body
+    statements = parse_shared(code).body
     gpu, names = _literal(statements, "GPU", False), _literal(statements, "PRETRAINED", ())
     if not isinstance(gpu, int) or not 0 <= gpu <= _MOST_GPUS:
         raise InvalidCandidate(f"GPU must be True, False or a number up to {_MOST_GPUS}, written out")

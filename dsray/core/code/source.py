@@ -25,6 +25,10 @@ def parse_quietly(code: str) -> ast.Module:
         return ast.parse(code, "solution.py")
 
 
+# A node's code is read several times as it starts. Callers must not change the tree.
+parse_shared = functools.lru_cache(16)(parse_quietly)
+
+
 def assigned(statements: Sequence[ast.stmt], name: str) -> ast.expr | None:
     """Return what a module last assigns to a name, at its top level."""
     for statement in reversed(statements):

@@ -9,7 +9,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
-from dsray.core.code.source import assigned, edited, end_of, literal, parse_quietly, start_of
+from dsray.core.code.source import assigned, edited, end_of, literal, parse_shared, start_of
 
 Param = bool | int | float | str | None
 
@@ -69,7 +69,7 @@ _SPACE = TypeAdapter(Space)
 
 def read_space(code: str) -> Space:
     try:
-        statements = parse_quietly(code).body
+        statements = parse_shared(code).body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise InvalidCandidate(f"{type(error).__name__}: {error}") from None
     return {} if (value := assigned(statements, "SPACE")) is None else _validate(value)
@@ -77,7 +77,7 @@ def read_space(code: str) -> Space:
 
 def with_defaults(code: str, params: Mapping[str, Param]) -> str:
     """Return the code with these values as the defaults in its SPACE, which must be valid."""
-    space, edits = assigned(parse_quietly(code).body, "SPACE"), []
+    space, edits = assigned(parse_shared(code).body, "SPACE"), []
     if not isinstance(space, ast.Dict):
         return code
     for name, entry in zip(space.keys, space.values, strict=True):
@@ -94,8 +94,9 @@ def with_defaults(code: str, params: Mapping[str, Param]) -> str:
     return edited(code, edits)
 
 
-def without_defaults(space: Space) -> Space:
-    return {name: Dimension(low=d.low, high=d.high, log=d.log, choices=d.choices) for name, d in space.items()}
+def ranges_of(space: Space) -> dict[str, tuple[object, ...]]:
+    """Return what a SPACE allows, whatever its defaults."""
+    return {name: (one.low, one.high, one.log, one.choices) for name, one in space.items()}
 
 
 def complete_params(space: Space, given: Mapping[str, Param]) -> dict[str, Param]:
@@ -106,7 +107,7 @@ def complete_params(space: Space, given: Mapping[str, Param]) -> dict[str, Param
 def digest_of(code: str, params: Mapping[str, Param]) -> str:
     """Hash the code and its params. Comments and layout make no difference."""
     with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        code = ast.dump(parse_quietly(code))
+        code = ast.dump(parse_shared(code))
     return hashlib.sha256(f"{code}{sorted(params.items())}".encode(errors="replace")).hexdigest()[:24]
 
 

@@ -26,6 +26,7 @@ from dsray.core.options.types import (
     ContextTokens,
     Count,
     Dollars,
+    Machines,
     Name,
     Names,
     ReasoningEffort,
@@ -261,6 +262,7 @@ class WritingOptions(Strict):
 
 class SandboxOptions(Strict):
     address: str | None = None
+    machines: Machines = ()
     machine_wait: Seconds = 600
     gpus: Annotated[int, Field(ge=0, le=1024)] | None = None
     gpus_per_worker: Annotated[float, Field(ge=0, le=64), AfterValidator(_whole_or_fraction)] | None = None

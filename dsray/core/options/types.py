@@ -37,3 +37,12 @@ def _requirements(names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Requirements = Annotated[Names, AfterValidator(_requirements)]
+
+
+def _machines(names: tuple[str, ...]) -> tuple[str, ...]:
+    if not all(re.fullmatch(r"[^/]+(/[1-9]\d*)?", name) for name in names):
+        raise ValueError("give each machine's address or id, with or without a number of cores, as in 10.0.0.5/8")
+    return names
+
+
+Machines = Annotated[Names, AfterValidator(_machines)]

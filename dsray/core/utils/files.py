@@ -8,20 +8,28 @@ import shutil
 from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
+from typing import BinaryIO
 
 from dsray.core.errors import DiskFull, DsrayError
 
 
 def write_durably(path: Path, content: bytes | str) -> None:
     """Replace the file in one step, and return once it is on disk."""
+    with open_durably(path) as file:
+        file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+
+
+@contextlib.contextmanager
+def open_durably(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file to write, which then replaces this one in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
-    except OSError:
+    except BaseException:
         partial.unlink(missing_ok=True)
         raise
     partial.replace(path)

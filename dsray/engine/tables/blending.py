@@ -3,6 +3,7 @@
 import contextlib
 import textwrap
 import time
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,43 +28,71 @@ _GOOD_FORECASTER = 1.12  # its loss over the leader's
 _MOST_MEMBERS, _MOST_VALUES = 40, 200_000
 
 
+@dataclass(frozen=True)
+class Blend:
+    """The running blend at one time. Other threads read it while the next one is fitted."""
+
+    weights: dict[int, float] = field(default_factory=dict)
+    held: dict[int, np.ndarray] = field(default_factory=dict)  # the predictions of the nodes that it chose among
+    loss: float = 0.0
+    by_fold: list[np.ndarray] = field(default_factory=list)  # its own predictions
+    seconds: float = 0.0  # that it took to fit
+
+
 class Blender:
     def __init__(self, run: Run, task: Task) -> None:
-        self.weights: dict[int, float] = {}  # with blending off, just the leader
-        self.closing_seconds = 0.0  # what `add_node` is likely to take
         self._run = run
         self._task = task
         self._limits = ModelLimits(run.options)
         self.blends = run.options.blend
-        self._by_fold: list[np.ndarray] = []  # the running blend's predictions
-        self._held: dict[int, np.ndarray] = {}  # those of the last contenders
-        self._loss = 0.0
+        self._blend = Blend()
         self._earlier = [member for node in run.tree.nodes if node.proposal for member in node.proposal.weights][-20:]
         self.contenders: list[Node] = []  # the nodes that may yet be in the winner. No other ever comes back.
         self._choose([node for node in run.tree.nodes if node.score and node.step != "blend"])
         if self.contenders:
-            self._refresh(self.contenders)
+            self._blend = self.fitted_with(self.contenders)
 
-    def admit(self, node: Node) -> None:
-        before = self._loss
-        self._refresh([*(self._run.tree.nodes[member] for member in self.weights), node])
-        self._choose([*self.contenders, node])
-        if self.blends:
-            gain = 1 - self._loss / before if node.id in self.weights and self._loss < before else 0.0
-            gain = beyond_chance(gain, len(self._task.scored_rows))
-            self._run.record(NodeBlended(node=node.id, gain=gain, members=tuple(self.weights)))
+    @property
+    def weights(self) -> dict[int, float]:
+        leader = self._run.tree.leader
+        return self._blend.weights if self.blends or leader is None else {leader.id: 1.0}
 
-    def would_gain(self, node: Node) -> bool:
+    @property
+    def closing_seconds(self) -> float:
+        """What `add_node` is likely to take."""
+        return min(self._blend.seconds, 0.05 * self._run.elapsed) * (CROSS_FIT_PARTS + 1)
+
+    def fitted_with(self, nodes: list[Node]) -> Blend:
+        """Fit a blend of the present members and these nodes. It changes nothing, so any thread may call it."""
+        if not (self.blends and nodes):
+            return self._blend
+        started, members = time.monotonic(), [self._run.tree.nodes[member] for member in self._blend.weights]
+        blend = self._fit([*members, *nodes])[1]
+        mixed = self._task.spec.pooling.mix([blend.held[one] for one in blend.weights], list(blend.weights.values()))
+        return replace(blend, by_fold=self._split(mixed), seconds=time.monotonic() - started)
+
+    def admit(self, nodes: list[Node], blend: Blend) -> None:
+        """Go on with the blend that was fitted with these complete nodes. They share its gain by their weights."""
+        before, self._blend = self._blend.loss, blend
+        self._choose([*self.contenders, *nodes])
+        gain = beyond_chance(1 - blend.loss / before, len(self._task.scored_rows)) if blend.loss < before else 0.0
+        weights = {node.id: blend.weights.get(node.id, 0.0) for node in nodes if self.blends}
+        for node, weight in weights.items():
+            share = weight and weight / sum(weights.values())
+            self._run.record(NodeBlended(node=node, gain=gain * share, members=tuple(blend.weights)))
+
+    def would_gain(self, node: Node, held: np.ndarray | None = None) -> bool:
         """Return whether a little of this node makes the blend better on the folds that it has run."""
-        run, done = self._run, sorted(node.folds)
-        if not self.blends:
+        run, done, by_fold = self._run, sorted(node.folds), self._blend.by_fold
+        if not (self.blends and by_fold):
             return False
         if self._task.spec.series:  # its blend takes the best of each good branch
             rival = run.tree.best_of(node.branch or 0)
             is_best = rival is None or rival.status != "complete" or run.tree.loss_ratio(node, rival) < 1
             if is_best and run.tree.leader and run.tree.loss_ratio(node, run.tree.leader) < _GOOD_FORECASTER:
                 return True
-        members = [np.concatenate([self._by_fold[fold] for fold in done]), run.folder.held_predictions(node)]
+        held = run.folder.held_predictions(node) if held is None else held
+        members = [np.concatenate([by_fold[fold] for fold in done]), held]
         mixer = mixer_for(self._task, np.concatenate([self._task.folds[fold].held for fold in done]), members)
         return mixer.second_helps()
 
@@ -77,9 +106,10 @@ class Blender:
         run, task = self._run, self._task
         if node_id == len(run.tree.nodes):
             run.record(NodeRequested(node=node_id, request=Request(step="blend", reason="the search has ended")))
-        started, contenders = time.monotonic(), self.contenders
-        mixer = self._with_rejected(self._fit(contenders))
-        weights, parts = self.weights, self._split(held := mixer.cross_fitted())
+            run.commit()
+        started, (mixer, blend) = time.monotonic(), self._fit(self.contenders)
+        self._blend = replace(self._blend, weights=blend.weights, held=blend.held)
+        weights, parts = blend.weights, self._split(held := self._with_rejected(mixer).cross_fitted())
         try:
             scores = [score(task, fold.held, part) for fold, part in zip(task.folds, parts, strict=True)]
             whole = score(task, task.scored_rows, held)
@@ -102,12 +132,12 @@ class Blender:
 
     def _with_rejected(self, mixer: Mixer | Voter) -> Mixer | Voter:
         """Return a mixer that also has the nodes which lost on all rows. Without them its score would be optimistic."""
-        run, task, members = self._run, self._task, list(self._held.values())
+        run, task, members = self._run, self._task, list(self._blend.held.values())
         room = min(_MOST_MEMBERS, _MOST_VALUES // members[0].size) - len(members)
         if room <= 0 or task.spec.series or task.spec.is_compact or task.spec.adjusts or not task.kind.is_numeric:
             return mixer
         rejected = (
-            node for node in run.tree.nodes if node.score and node.step != "blend" and node.id not in self._held
+            node for node in run.tree.nodes if node.score and node.step != "blend" and node.id not in self._blend.held
         )
         for node in sorted(rejected, key=run.tree.relative_loss)[:room]:
             with contextlib.suppress(FileNotFoundError):  # deleted, past the limit on disk
@@ -128,27 +158,16 @@ class Blender:
         }
         self.contenders = [node for node in complete if node.id in chosen]
 
-    def _refresh(self, contenders: list[Node]) -> None:
-        run, started = self._run, time.monotonic()
-        if not self.blends:
-            self.weights = {run.tree.leader.id: 1.0} if run.tree.leader else {}
-            return
-        self._fit(contenders)
-        members = [self._held[member] for member in self.weights]
-        self._by_fold = self._split(self._task.spec.pooling.mix(members, list(self.weights.values())))
-        self.closing_seconds = min(time.monotonic() - started, 0.05 * run.elapsed) * (CROSS_FIT_PARTS + 1)
-
-    def _fit(self, contenders: list[Node]) -> Mixer | Voter:
-        load, known = self._run.folder.held_predictions, self._held
-        self._held = {node.id: known[node.id] if node.id in known else load(node) for node in contenders}
+    def _fit(self, contenders: list[Node]) -> tuple[Mixer | Voter, Blend]:
+        load, known = self._run.folder.held_predictions, self._blend.held
+        held = {node.id: known[node.id] if node.id in known else load(node) for node in contenders}
         branches = [node.branch for node in contenders if self._task.spec.series]
-        mixer = mixer_for(self._task, self._task.scored_rows, list(self._held.values()), branches)
-        self._loss = mixer.loss(fitted := mixer.weights())
-        pairs = sorted(zip(fitted, (node.id for node in contenders), strict=True), reverse=True)
-        self.weights = {member: float(weight) for weight, member in pairs if weight}
-        if (dear := self._limits.to_leave_out(self.weights, {node.id: node for node in contenders})) is not None:
+        mixer = mixer_for(self._task, self._task.scored_rows, list(held.values()), branches)
+        pairs = sorted(zip(fitted := mixer.weights(), held, strict=True), reverse=True)
+        weights = {member: float(weight) for weight, member in pairs if weight}
+        if (dear := self._limits.to_leave_out(weights, {node.id: node for node in contenders})) is not None:
             return self._fit([node for node in contenders if node.id != dear])
-        return mixer
+        return mixer, Blend(weights, held, mixer.loss(fitted))
 
     def _split(self, held: np.ndarray) -> list[np.ndarray]:
         kind, ends = self._task.kind, np.cumsum([len(fold.held) for fold in self._task.folds])

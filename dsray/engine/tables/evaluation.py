@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,15 +15,17 @@ from dsray.core.code.space import InvalidCandidate, complete_params, read_space
 from dsray.core.events import FoldScored, NodeFinished, NodeRefitted, NodeSampled
 from dsray.core.interfaces import Sandbox
 from dsray.core.jobs import FitJob, JobResult
-from dsray.core.node import Failure, Node, Score
+from dsray.core.node import Failure, Node
 from dsray.core.splits import Fold
 from dsray.engine.evaluation import USUAL_JOB_LIMIT, Evaluation, work_of
 from dsray.engine.run import Run
 from dsray.engine.tables.blending import Blender
-from dsray.engine.tables.jobs import fit_job, read_predictions, read_training_predictions, rows_of, seed_of
+from dsray.engine.tables.completion import Completion
+from dsray.engine.tables.jobs import fit_job, last_rows, read_predictions, read_training_predictions, rows_of, seed_of
 from dsray.engine.tables.model_limits import ModelLimits
-from dsray.engine.tables.outputs import pick_winner, recognise_files, write_winner
+from dsray.engine.tables.outputs import pick_winner, recognise_files
 from dsray.engine.tables.permutations import Permutations
+from dsray.engine.tables.publisher import Publisher
 from dsray.engine.tables.schedule import Schedule
 from dsray.engine.tables.storage import Storage
 from dsray.journal.folder import stage_name
@@ -47,6 +49,15 @@ if "fit" not in globals():
 """
 
 
+class _Outcome(NamedTuple):
+    """What came of a job, once its files are saved."""
+
+    result: JobResult
+    failure: Failure | None = None
+    event: FoldScored | NodeRefitted | None = None  # with no failure either, its model was lost or has no room
+    verdict: str | None = None  # why the node gets no more folds
+
+
 class TableEvaluation(Evaluation):
     """A node runs its first fold alone, and keeps the rest for as long as it looks promising."""
 
@@ -58,7 +69,12 @@ class TableEvaluation(Evaluation):
         self._sample = _sample_of(task)
         self._storage = Storage(run)
         self._limits = ModelLimits(run.options)
+        self._publisher = Publisher(run, task)
+        self._completion = Completion(run, task, self._blender, self._publisher.publish_soon)
+        self.finishing = self._completion.nodes
         recognise_files(run.folder, run.tree, task)
+        if run.tree.best and not run.folder.submission.exists():  # a kill came between the two
+            self._publisher.publish_soon()
 
     @property
     def search_seconds_left(self) -> float:
@@ -86,22 +102,21 @@ class TableEvaluation(Evaluation):
         # Only a model that has seen the latest history can forecast, so a node is not complete without it.
         must_refit = self._task.spec.series is not None and not node.refitted
         if not (missing or must_refit):
-            self._complete(node)
+            self._completion.add(node.id)
         elif verdict := self._reason_to_stop(node):
             self.cancel(node.id)
             run.record(NodeFinished(node=node.id, status="partial", verdict=verdict))
-        elif any(key[0] == node.id for key in self.jobs):
+        elif node.id in self.jobs.nodes:
             return
         elif not missing:
             self._submit_refit(node, node.id)
         elif self._needs_sample(node):
             job = self._node_job(node, "sample", self._sample, self.job_limit * _SAMPLE_TIME)
-            self._submit(node.id, "sample", job, node.id, partial(self._on_sample, node.id, job))
+            self._submit(node.id, "sample", job, node.id, lambda result: result, partial(self._on_sample, node.id, job))
         else:
-            # The very first node has nothing to race against, and brings the first submission.
-            for fold in [0] if run.options.race and not node.folds and (node.id or node.by_model) else missing:
-                job = self._node_job(node, stage_name(fold), self._task.folds[fold], self.job_limit, fold)
-                self._submit(node.id, stage_name(fold), job, node.id, partial(self._on_fold, node.id, fold, job))
+            races = self._races(node)
+            for fold in [0] if races else missing:
+                self._submit_fold(node, fold, races and len(missing) > 1)
 
     def trial(self, code: str, finished: bool) -> Failure | None:
         try:
@@ -129,14 +144,23 @@ class TableEvaluation(Evaluation):
         return outcome if isinstance(outcome, Failure) else None
 
     def publish(self) -> Node | None:
-        if winner := pick_winner(self._run.tree, self._task):
-            write_winner(self._run.folder, self._run.tree, self._task, winner)
+        winner = self._publisher.publish()
+        self.trim()
         return winner
+
+    def trim(self) -> None:
+        writing = [self._publisher.writing] if self._publisher.writing else []
+        self._storage.trim({node.id for node in (*self._blender.contenders, *writing)})
+
+    def stop(self) -> None:
+        super().stop()
+        self._publisher.wait()
 
     def close(self, wait: Callable[[], bool]) -> None:
         run, tree = self._run, self._run.tree
-        for node in {node for node, stage in self.jobs if stage != stage_name(None)}:
+        for node in [node for node in self.jobs.nodes if self.jobs.stages(node) != [stage_name(None)]]:
             self.cancel(node)
+        self._completion.wait()
         self.wind_down()  # these refits run while the blend is fitted
         begun = [tree.nodes[node] for node in sorted(tree.pending) if tree.nodes[node].folds]
         if pick_winner(tree, self._task) is None and begun and self._task.has_test and not self._task.spec.series:
@@ -147,32 +171,38 @@ class TableEvaluation(Evaluation):
             self._blender.add_node(min(cut_short, default=len(tree.nodes)))
         if tree.best and tree.best.proposal:
             members = tree.best.proposal.weights or {tree.best.id: 1.0}
-            for node in {node for node, _ in self.jobs} - set(members):
+            for node in self.jobs.nodes - set(members):
                 self.cancel(node)
             self._refit(members, most=len(members))
         if (winner := pick_winner(tree, self._task)) and self._schedule.job_seconds_left > 0:
             permutations = Permutations(run, self._task, winner, self._schedule.permuting_seconds * tree.workers)
             for node, fold, job in permutations.jobs(self.job_limit):
-                self._submit(node, f"permute-{fold}", job, len(tree.nodes), partial(permutations.receive, node, fold))
+                receive = partial(permutations.receive, node, fold)
+                self._submit(node, f"permute-{fold}", job, len(tree.nodes), lambda result: result, receive)
         while self.jobs and self._schedule.job_seconds_left > 0 and wait():
             pass
+        self._completion.wait()
 
-    def _complete(self, node: Node) -> None:
-        run = self._run
-        if not (whole := self._score(node.id, self._task.scored_rows, run.folder.held_predictions(node), None)):
-            return
-        run.record(NodeFinished(node=node.id, status="complete", score=whole))
-        if run.tree.best is run.tree.nodes[node.id]:
-            self.publish()
-        self._blender.admit(run.tree.nodes[node.id])
+    def _races(self, node: Node) -> bool:
+        """Return whether a node's first fold goes alone.
+
+        The very first node has nothing to race against, and brings the first submission. Nor have the others until
+        one is complete, so idle workers take their folds too.
+        """
+        idle = self._sandbox.workers(node.gpu) - len(self.jobs)
+        has_room = idle >= 2 * len(self._task.folds) and self._run.tree.leader is None
+        return self._run.options.race and not node.folds and bool(node.id or node.by_model) and not has_room
 
     def _needs_sample(self, node: Node) -> bool:
         """Return whether to try a node on a sample first: a model's new code, on a large table."""
-        worthwhile = len(self._sample.train) * 5 <= len(self._task.folds[0].train)
+        worthwhile = len(self._sample.train) * 5 <= self._training_rows(node)
         untried = node.request.author == "model" and node.estimate is None and not node.folds
         return self._run.options.sample_first and worthwhile and untried
 
-    def _reason_to_stop(self, node: Node) -> str | None:
+    def _training_rows(self, node: Node) -> int:
+        return node.request.rows or len(self._task.folds[0].train)
+
+    def _reason_to_stop(self, node: Node, held: np.ndarray | None = None) -> str | None:
         """Return why a node gets no more folds, if so. The last few are left to run, as they have begun."""
         options, leader, done = self._run.options, self._run.tree.leader, sorted(node.folds)
         begun = len(done) > 1 and len(self._task.folds) - len(done) <= self._sandbox.workers(node.gpu)
@@ -183,7 +213,7 @@ class TableEvaluation(Evaluation):
         # A near miss may still lead in the end. With a blend it would add nothing that the leader doesn't.
         noise = 0 if self._blender.blends else 0.5 / math.sqrt(sum(len(self._task.folds[fold].held) for fold in done))
         own, leaders = (sum(rival.folds[fold].loss for fold in done) for rival in (node, leader))
-        if not options.race or own <= leaders * (1 + noise) or self._blender.would_gain(node):
+        if not options.race or own <= leaders * (1 + noise) or self._blender.would_gain(node, held):
             return None
         where = "the first fold" if len(done) == 1 else f"{len(done)} folds"
         return f"behind node {leader.id} on {where}" + (", and no help to the blend" if self._blender.blends else "")
@@ -199,14 +229,22 @@ class TableEvaluation(Evaluation):
             schedule.refits_begun.add(node.id)
             self._submit_refit(node, len(self._run.tree.nodes))
 
+    def _submit_fold(self, node: Node, fold: int, races: bool) -> None:
+        job = self._node_job(node, stage_name(fold), self._task.folds[fold], self.job_limit, fold)
+        job = replace(job, leaves_model=races and job.keep_model)
+        read, act = partial(self._read_fold, node, fold, job, races), partial(self._on_fold, node.id, fold)
+        self._submit(node.id, stage_name(fold), job, node.id, read, act)
+
     def _submit_refit(self, node: Node, priority: int) -> None:
         job = self._node_job(node, "refit", rows_of(self._task, None), self.job_limit * 1.5)
-        self._submit(node.id, "refit", job, priority, partial(self._on_refit, node.id, job))
+        self._submit(
+            node.id, "refit", job, priority, partial(self._read_refit, node, job), partial(self._on_refit, node.id)
+        )
 
     def _node_job(self, node: Node, stage: str, rows: Fold, limit: float, fold: int | None = None) -> FitJob:
         assert node.proposal is not None
         options, code = self._run.options, self._run.folder.read_code(node.id)
-        seed = seed_of(options.seed, fold)
+        seed, rows = seed_of(options.seed, fold), last_rows(self._task, rows, node.request.rows)
         keep = options.keep_models and (stage == "refit" if self._task.spec.series else stage != "sample")
         job = fit_job(self._task, f"node-{node.id}-{stage}", code, node.proposal.params, rows, seed, limit, keep)
         job = replace(job, times_predict=stage == "refit" if self._task.spec.series else fold == 0)
@@ -220,7 +258,8 @@ class TableEvaluation(Evaluation):
         return job if fold is None else replace(job, finish_by=time.monotonic() + self.search_seconds_left)
 
     def _on_sample(self, node: int, job: FitJob, result: JobResult) -> None:
-        estimate = (result.seconds - result.embed_seconds) * len(self._task.folds[0].train) / len(job.train_rows)
+        growth = self._training_rows(self._run.tree.nodes[node]) / len(job.train_rows)
+        estimate = (result.seconds - result.embed_seconds) * growth
         if not isinstance(outcome := read_predictions(self._task, job, result), Failure):
             self._run.record(NodeSampled(**work_of(node, result), estimate=estimate))
             self.advance(node)
@@ -233,39 +272,55 @@ class TableEvaluation(Evaluation):
         else:
             self._fail(node, outcome, result)
 
-    def _on_fold(self, node: int, fold: int, job: FitJob, result: JobResult) -> None:
-        if isinstance(outcome := read_predictions(self._task, job, result), Failure):
-            self._fail(node, outcome, result)
-        elif fold == 0 and (excess := self._limits.failure(len(result.model), result.predict_seconds)):
-            self._fail(node, excess, result)
-        elif scored := self._score(node, job.held_rows, outcome.held, result):
-            self._storage.keep(node, fold, outcome, result.model)
-            training = self._training_score(job, result)
-            self._run.record(FoldScored(**_saved(node, result), fold=fold, score=scored, training_score=training))
-            self.advance(node)
-        self._storage.trim({node.id for node in self._blender.contenders})
+    def _read_fold(self, node: Node, fold: int, job: FitJob, races: bool, result: JobResult) -> _Outcome:
+        """Score and save a fold. The model of a node that loses its race is never fetched."""
+        if isinstance(predicted := read_predictions(self._task, job, result), Failure):
+            return _Outcome(result, predicted)
+        if fold == 0 and (excess := self._limits.failure(result.model_bytes, result.predict_seconds)):
+            return _Outcome(result, excess)
+        try:
+            scored = score(self._task, job.held_rows, predicted.held)
+        except MetricFailed as error:
+            return _Outcome(result, Failure(kind="invalid", message=str(error)))
+        after = replace(node, folds={fold: scored}, seconds=result.seconds, embed_seconds=result.embed_seconds)
+        verdict = self._reason_to_stop(after, predicted.held) if races else None
+        try:
+            model = b"" if verdict else result.fetch_model() if result.fetch_model else result.model
+        except ConnectionError:
+            return _Outcome(result)
+        self._storage.keep(node.id, fold, predicted, model)
+        training = self._training_score(job, result)
+        event = FoldScored(**_saved(node.id, result), fold=fold, score=scored, training_score=training)
+        return _Outcome(result, None, event, verdict)
 
-    def _on_refit(self, node: int, job: FitJob, result: JobResult) -> None:
-        """Store a refit. If it failed, the scored models' predictions still stand, except in a forecast."""
-        outcome = self._limits.failure(len(result.model), result.predict_seconds) or read_predictions(
-            self._task, job, result
-        )
-        has_room = self._task.spec.series or len(result.model) <= self._limits.room_for(self._run.tree.nodes[node])
-        if has_room and not isinstance(outcome, Failure):
-            self._storage.keep(node, None, outcome, result.model)
-            self._run.record(NodeRefitted(**_saved(node, result)))
-        if self._task.spec.series and isinstance(outcome, Failure):
-            self._fail(node, outcome, result)
+    def _on_fold(self, node: int, fold: int, outcome: _Outcome) -> None:
+        if outcome.failure:
+            self._fail(node, outcome.failure, outcome.result)
+        elif outcome.event is None:
+            self._submit_fold(self._run.tree.nodes[node], fold, races=False)
+        elif outcome.verdict:  # together, since it can't go on without its model
+            self._run.record(outcome.event, NodeFinished(node=node, status="partial", verdict=outcome.verdict))
+        else:
+            self._run.record(outcome.event)
+            self.advance(node)
+
+    def _read_refit(self, node: Node, job: FitJob, result: JobResult) -> _Outcome:
+        excess = self._limits.failure(result.model_bytes, result.predict_seconds)
+        if isinstance(predicted := excess or read_predictions(self._task, job, result), Failure):
+            return _Outcome(result, predicted)
+        if not self._task.spec.series and result.model_bytes > self._limits.room_for(node):
+            return _Outcome(result)
+        self._storage.keep(node.id, None, predicted, result.model)
+        return _Outcome(result, None, NodeRefitted(**_saved(node.id, result)))
+
+    def _on_refit(self, node: int, outcome: _Outcome) -> None:
+        """Record a refit. If it failed, the scored models' predictions still stand, except in a forecast."""
+        if outcome.event:
+            self._run.record(outcome.event)
+        if self._task.spec.series and outcome.failure:
+            self._fail(node, outcome.failure, outcome.result)
         elif self._task.spec.series:
             self.advance(node)
-
-    def _score(self, node: int, rows: np.ndarray, predicted: np.ndarray, result: JobResult | None) -> Score | None:
-        """Score predictions. If the user's metric can't, the node fails."""
-        try:
-            return score(self._task, rows, predicted)
-        except MetricFailed as error:
-            self._fail(node, Failure(kind="invalid", message=str(error)), result)
-            return None
 
     def _training_score(self, job: FitJob, result: JobResult) -> float | None:
         if (predicted := read_training_predictions(self._task, job, result)) is not None:
@@ -277,16 +332,13 @@ class TableEvaluation(Evaluation):
 
 def _saved(node: int, result: JobResult) -> dict[str, Any]:
     """Return the fields of a `ModelSaved` event."""
-    return work_of(node, result) | {"model_bytes": len(result.model), "predict_seconds": result.predict_seconds}
+    return work_of(node, result) | {"model_bytes": result.model_bytes, "predict_seconds": result.predict_seconds}
 
 
 def _sample_of(task: Task) -> Fold:
-    """Return part of the first fold, with some rows of every class so that sound code doesn't fail on it."""
+    """Return a small part of the first fold."""
     train, held = task.folds[0]
     if task.spec.series and (ids := task.dataset.splitter.groups) is not None:  # whole series, and not their ends
         some = np.unique(ids[held])[:: int(1 / _SAMPLE_SHARE)]
         return Fold(train[np.isin(ids[train], some)], held[np.isin(ids[held], some)])
-    size = max(_SMALLEST_SAMPLE, int(len(train) * _SAMPLE_SHARE))
-    columns = task.labels[train].reshape(len(train), -1).T
-    of_each_class = [train[column == label][-5:] for column in columns for label in range(task.kind.classes)]
-    return Fold(np.unique(np.concatenate([train[-size:], *of_each_class])), held[:_SMALLEST_SAMPLE])
+    return last_rows(task, Fold(train, held[:_SMALLEST_SAMPLE]), max(_SMALLEST_SAMPLE, int(len(train) * _SAMPLE_SHARE)))

@@ -20,11 +20,24 @@ from dsray.problems import InvalidPredictions
 from dsray.sandbox.job_files import DATED
 from dsray.tasks.task import Task
 
+_OF_EACH_CLASS = 5
+
 
 def rows_of(task: Task, fold: int | None) -> Fold:
     """Return a fold's rows, or a refit's. A refit with no test rows predicts one of its own, to show that it can."""
     everything = np.arange(len(task.labels), dtype=np.int32)
     return Fold(everything, everything[: 0 if task.has_test else 1]) if fold is None else task.folds[fold]
+
+
+def last_rows(task: Task, rows: Fold, count: int | None) -> Fold:
+    """Keep the last training rows, which are random or the latest. Sound code needs some of every class too."""
+    if count is None or count >= len(rows.train):
+        return rows
+    kept = [rows.train[-count:]]
+    for column in task.labels.reshape(len(task.labels), -1).T if task.kind.classes else ():
+        for label in np.flatnonzero(np.bincount(column[kept[0]], minlength=task.kind.classes) < _OF_EACH_CLASS):
+            kept.append(rows.train[column[rows.train] == label][-_OF_EACH_CLASS:])
+    return Fold(np.unique(np.concatenate(kept)) if kept[1:] else kept[0], rows.held)
 
 
 def seed_of(run_seed: int, fold: int | None) -> int:

@@ -1,12 +1,12 @@
 """Divides the run's time between the search and the work that must follow it."""
 
 import math
-from collections.abc import Collection
 
 from dsray.core.interfaces import Sandbox
 from dsray.core.jobs import DEVICES
 from dsray.core.node import Node
 from dsray.engine.evaluation import seconds_until_closing
+from dsray.engine.open_jobs import OpenJobs
 from dsray.engine.run import Run
 from dsray.engine.tables.blending import Blender
 from dsray.engine.tables.permutations import can_permute
@@ -16,14 +16,13 @@ _MOST_FOR_REFITS = 0.4
 _LEAST_WEIGHT = 0.08  # a lighter member is refitted only if there is time to spare
 _PERMUTING_SHARE, _USUAL_PERMUTING, _LONGEST_PERMUTING = 0.025, 1.5, 30.0
 _SLACK = 1.1
+_MOST_NODES_READ = 64  # of those in flight, to estimate their work
 
 
 class Schedule:
-    """Says what still fits in the time. `jobs` is the evaluation's live set of nodes and stages."""
+    """Says what still fits in the time."""
 
-    def __init__(
-        self, run: Run, task: Task, blender: Blender, sandbox: Sandbox, jobs: Collection[tuple[int, str]]
-    ) -> None:
+    def __init__(self, run: Run, task: Task, blender: Blender, sandbox: Sandbox, jobs: OpenJobs) -> None:
         self.refits_begun: set[int] = set()
         self._run = run
         self._task = task
@@ -60,10 +59,11 @@ class Schedule:
         tree, folds = self._run.tree, len(self._task.folds)
         if tree.leader is None or tree.limits.seconds is None:
             return math.inf
-        in_hand, device_for = 0.0, self._sandbox.device_for
-        for node in {node for node, _ in self._jobs if device_for(tree.nodes[node].gpu) == device_for(gpu)}:
-            # One of its folds is likely half done.
-            in_hand += (tree.nodes[node].fold_seconds or 0) * max(0.5, folds - len(tree.nodes[node].folds) - 0.5)
+        device_for, running = self._sandbox.device_for, list(self._jobs.nodes)
+        step, in_hand = len(running) // _MOST_NODES_READ + 1, 0.0
+        for node in (tree.nodes[node] for node in running[::step]):
+            if device_for(node.gpu) == device_for(gpu):  # one of its folds is likely half done
+                in_hand += step * (node.fold_seconds or 0) * max(0.5, folds - len(node.folds) - 0.5)
         left = self.search_seconds_left
         longest = left / (2 if self._task.spec.series else 1)  # its refit follows its folds
         return min(longest, (left * self._sandbox.workers(gpu) - in_hand) / (folds + self._needs_refits * self._growth))
@@ -79,13 +79,18 @@ class Schedule:
         if not self._refits:
             return []
         nodes = (self._run.tree.nodes[node] for node in sorted(weights, key=lambda node: -weights[node]))
+        # A sample gains from a refit only if that brings it later rows.
+        nodes = (node for node in nodes if node.request.rows is None or self._task.dataset.splitter.times is not None)
         return [node for node in nodes if not node.refitted and node.id not in self.refits_begun]
 
     def refit_seconds(self, node: Node) -> float:
-        return (node.fold_seconds or 0) * self._growth * _SLACK
+        return (node.fold_seconds or 0) * (1 if node.request.rows else self._growth) * _SLACK
 
     @property
     def _needs_refits(self) -> bool:
+        leader = self._run.tree.leader
+        if leader and leader.request.rows and self._task.dataset.splitter.times is None:
+            return False
         return self._task.spec.series is not None or (self._refits and self._task.serves_one_model)
 
     @property

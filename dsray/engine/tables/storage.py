@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 
 from dsray.engine.run import Run
 from dsray.engine.tables.jobs import save_model
@@ -9,8 +10,11 @@ from dsray.journal.folder import Predictions
 
 
 class Storage:
+    """Any thread may keep files, and the engine's trims them."""
+
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._counting = threading.Lock()
         self._with_models = set(run.tree.pending)
         self._sizes: dict[int, int] = {}  # of each node's predictions, the oldest first
         for node in run.tree.nodes:
@@ -24,10 +28,11 @@ class Storage:
 
     def keep(self, node: int, fold: int | None, predictions: Predictions, model: bytes) -> None:
         size = self._run.folder.save_predictions(node, fold, predictions)
-        self._sizes[node], self._total = self._sizes.get(node, 0) + size, self._total + size
         if model:
             save_model(self._run.folder, node, fold, model)
-            self._with_models.add(node)
+        with self._counting:
+            self._sizes[node], self._total = self._sizes.get(node, 0) + size, self._total + size
+            self._with_models |= {node} if model else set()
 
     def trim(self, contenders: set[int]) -> None:
         """Delete the models of nodes that can't be in the winner, and their predictions too past the disk limit."""
@@ -35,12 +40,15 @@ class Storage:
         if tree.best is None:
             return
         needed = contenders | tree.pending | {tree.best.id, *(tree.best.proposal.weights if tree.best.proposal else ())}
-        for node in self._with_models - needed:
+        without_predictions = []
+        with self._counting:
+            without_models, self._with_models = self._with_models - needed, self._with_models & needed
+            while self._total > self._run.options.prediction_disk:
+                if (oldest := next((node for node in self._sizes if node not in needed), None)) is None:
+                    break
+                self._total -= self._sizes.pop(oldest)
+                without_predictions.append(oldest)
+        for node in without_models:
             folder.drop_models(node)
-            self._with_models.remove(node)
-        while self._total > self._run.options.prediction_disk:
-            if (oldest := next((node for node in self._sizes if node not in needed), None)) is None:
-                break
-            self._total -= self._sizes.pop(oldest)
-            for file in folder.prediction_files(oldest):
-                file.unlink()
+        for file in (file for node in without_predictions for file in folder.prediction_files(node)):
+            file.unlink()

@@ -10,9 +10,9 @@ from dsray.core.errors import DsrayError, some_of
 from dsray.core.options import TaskOptions
 from dsray.core.series import TimeStep, series_ids
 from dsray.data.sources import Tables
-from dsray.data.tables import Table, is_gap
+from dsray.data.tables import ID_NAME, Table, is_gap
 from dsray.data.typed_reader import TypedReader
-from dsray.tasks.roles import ID_NAME, named_column, named_targets
+from dsray.tasks.roles import named_column, named_targets
 from dsray.tasks.series.keys import find_keys, has_one_row_a_step, repeated, repeats_error
 from dsray.tasks.series.steps import find_step
 from dsray.tasks.series.wide import as_long

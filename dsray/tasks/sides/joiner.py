@@ -15,9 +15,10 @@ from dsray.data.sides.events import Events
 from dsray.data.sides.joins import Join
 from dsray.data.sides.keys import Key, are_unique, is_among, joined_keys
 from dsray.data.sources import SideTable
+from dsray.data.tables import ID_NAME
 from dsray.data.typed_reader import TypedReader
 from dsray.tasks.checks import gives_away
-from dsray.tasks.roles import ID_NAME, named_column
+from dsray.tasks.roles import named_column
 from dsray.tasks.sides.dating import Dating
 from dsray.tasks.sides.keys import Keyed, KeyFinder, words_of
 from dsray.tasks.sides.links import Linked, Side, find_links

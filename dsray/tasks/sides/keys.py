@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from dsray.data.sides.keys import Key, are_unique, is_among, joined_keys, key_cells
-from dsray.data.tables import Table
+from dsray.data.tables import ID_NAME, Table
 from dsray.data.typed_reader import TypedReader
 from dsray.tasks.groups import names_individuals
-from dsray.tasks.roles import ID_NAME
 
 _LEAST_MATCHED = 0.1  # of the rows
 _INSPECTED = 50_000  # rows
