@@ -81,7 +81,7 @@ def solve(task: Path, seconds: int) -> dict[str, object]:
 
 
 def csv(tasks: Path, work: Path) -> dict[str, object]:
-    return solve(flights(tasks, work / "flights"), 180)
+    return solve(flights(tasks, work / "flights"), 120)
 
 
 def parquet(tasks: Path, work: Path) -> dict[str, object]:

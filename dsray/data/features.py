@@ -48,7 +48,11 @@ def build_features(
         kind = train.stated_kind(name) or ("text" if verbatim and not train.is_number(name) else train.kind(name))
         if kind in ("number", "time"):
             values, notes = _read_typed(train, name, kind)
-            fractional = kind == "number" and bool((np.floor(values) < values).any()) and (notes == "").all()
+            fractional = (
+                kind == "number"
+                and any((np.floor(part) < part).any() for part in (values[:1000], values))
+                and (notes == "").all()
+            )
             columns.append(Column(name=name, kind=kind, spelling=train.spelling(name), fractional=fractional))
             seen[name] = values
             if noted := _notes_column(train.table, name, Reading(values, notes)):

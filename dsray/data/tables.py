@@ -81,7 +81,7 @@ class Table:
         """Return each row's place among the column's distinct texts, and those texts."""
         if column not in self._distinct:
             cells = self.frame[column]
-            codes, values = pd.factorize(as_text(cells) if types.is_object_dtype(cells) else cells)
+            codes, values = _factorized(as_text(cells) if types.is_object_dtype(cells) else cells)
             codes, texts = codes.astype(np.min_scalar_type(-len(values) - 1)), as_text(pd.Series(values))
             if (codes < 0).any():
                 texts = pd.concat([texts, pd.Series([""], dtype="str")])
@@ -167,6 +167,14 @@ def from_frame(name: str, frame: pd.DataFrame, separator: str | None = None) -> 
                 f"limit is {LONGEST_CELL:,}. Shorten it, or look for a quote that is not closed."
             )
     return Table(name, frame, separator)
+
+
+def _factorized(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    is_whole = isinstance(cells.dtype, pd.CategoricalDtype) and not cells.hasnans
+    if is_whole and np.bincount(codes := cells.cat.codes.to_numpy(), minlength=len(cells.cat.categories)).all():
+        return codes, cells.cat.categories
+    codes, values = pd.factorize(cells)
+    return codes, values
 
 
 def _text_sizes(cells: pd.Series) -> pd.Series | None:

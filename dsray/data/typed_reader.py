@@ -132,9 +132,11 @@ class TypedReader:
         if column not in self._known:
             present = ~np.isnan(values)
             is_percent = bool(np.count_nonzero(percent) > np.count_nonzero(present) / 2)
-            usual = np.abs(_thinned(values[present & (percent == is_percent)]))
+            usual = np.abs(
+                _thinned(values if (is_usual := present & (percent == is_percent)).all() else values[is_usual])
+            )
             self._note(column, percent=is_percent, largest=float(np.quantile(usual, 0.99)) if len(usual) else None)
-            self._note(column, flag=bool(((values == 0) | (values == 1) | ~present).all()))
+            self._note(column, flag=bool(np.isin(usual, (0, 1)).all() and np.isin(values[present], (0, 1)).all()))
         return Reading(_on_one_scale(pd.Series(values, cells.index, copy=False), percent, self.spelling(column)), notes)
 
     def read_times(self, column: str) -> Reading:

@@ -11,9 +11,10 @@ from dsray.tuning.allocators import is_pruned
 
 _FIRST_CELLS, _FEWEST_FIRST, _MOST_FIRST = 2_000_000, 20_000, 100_000
 _LARGE = 400_000  # training rows
-_FEWEST_NODES = 8  # in a run that can spare some for samples
+_FEWEST_NODES = 8
 _GROWTH, _LEAST_GROWTH = 4, 1.8
 _BYTES_FOR_A_CELL, _BYTES_FOR_LIBRARIES = 32, 300_000_000  # a job holds about four copies of its rows
+_LEAST_GAIN = 0.002
 _CLOSE_ENOUGH = 1.01  # to the best loss on as many rows
 
 
@@ -27,15 +28,25 @@ class SampleSizes:
     predicted: int  # rows, by every job
 
     @classmethod
-    def of(cls, task: Task, memory: int, grows: bool) -> "SampleSizes":
+    def of(cls, task: Task, memory: int, first: int | None) -> "SampleSizes":
         whole, columns = max(len(fold.train) for fold in task.folds), task.dataset.train.shape[1]
-        predicted = len(task.folds[0].held) + len(task.dataset.test)
-        if task.spec.series or task.spec.media or not task.kind.is_numeric:  # their recipes bound their own work
-            return cls(whole, whole, whole, predicted)
-        most = min(whole, max(_FEWEST_FIRST, _rounded((memory - _BYTES_FOR_LIBRARIES) / _BYTES_FOR_A_CELL / columns)))
-        first = _rounded(_FIRST_CELLS / columns / math.prod(task.kind.shape(1)))
-        is_large = grows and whole > _LARGE and task.kind.fitted_as is not None and task.spec.problem != "ranking"
-        return cls(whole, min(most, max(_FEWEST_FIRST, min(first, _MOST_FIRST))) if is_large else most, most, predicted)
+        fit = max(_FEWEST_FIRST, _rounded((memory - _BYTES_FOR_LIBRARIES) / _BYTES_FOR_A_CELL / columns))
+        most = min(whole, fit) if _is_plain(task) else whole
+        return cls(whole, min(first or most, most), most, len(task.folds[0].held) + len(task.dataset.test))
+
+
+def draft_rows(task: Task, sample_first: bool, nodes: int | None) -> int | None:
+    """Return the size of the sample to draft on, if the table is large and the run can spare nodes for that."""
+    is_large = len(task.folds[0].train) > _LARGE and _is_plain(task) and task.spec.problem != "ranking"
+    if not (sample_first and is_large) or (nodes or math.inf) < _FEWEST_NODES:
+        return None
+    rows = _rounded(_FIRST_CELLS / task.dataset.train.shape[1] / math.prod(task.kind.shape(1)))
+    return max(_FEWEST_FIRST, min(rows, _MOST_FIRST))
+
+
+def _is_plain(task: Task) -> bool:
+    """Return whether it is a plain table. The recipes for series, media and texts bound their own work."""
+    return task.kind.is_numeric and not (task.spec.series or task.spec.media)
 
 
 class GrowingSamples:
@@ -51,8 +62,10 @@ class GrowingSamples:
             return decision
         if decision.parent is not None:
             rows = self._rows(tree.nodes[decision.parent])
-        elif decision.idea.kind == "start" or (tree.limits.nodes or math.inf) < _FEWEST_NODES:
+        elif decision.idea.kind == "start":
             rows = self._sizes.whole
+        elif not tree.nodes and self._sizes.first < self._sizes.most:  # it brings the first submission
+            rows = self._sizes.first // _GROWTH
         else:
             rows = self._sizes.first
         return decision.model_copy(update={"rows": self._or_all(min(rows, self._sizes.most))})
@@ -78,10 +91,13 @@ class GrowingSamples:
         return None
 
     def _is_behind(self, node: Node, tree: Tree) -> bool:
-        """Return whether Optuna's pruner stops a branch, beside the others' best losses on as many rows."""
+        """Return whether Optuna's pruner stops a branch, beside the others' best losses on no more rows."""
+        parent = tree.nodes[node.parent] if node.parent is not None and node.request.idea.kind == "rows" else None
+        if parent and tree.loss_ratio(node, parent) > 1 - _LEAST_GAIN:  # its last rows brought nothing
+            return True
         losses: dict[int | None, float] = {}
         for other in tree.recalled():
-            if other.works and self._step(other) == self._step(node):
+            if other.works and self._step(other) <= self._step(node):
                 losses[other.branch] = min(losses.get(other.branch, math.inf), tree.relative_loss(other))
         own = losses.pop(node.branch)
         if not losses or own <= min(losses.values()) * _CLOSE_ENOUGH:
@@ -95,7 +111,7 @@ class GrowingSamples:
         return (whole - predicting) * growth + predicting * math.sqrt(growth)
 
     def _step(self, node: Node) -> int:
-        return max(0, round(math.log(self._rows(node) / self._sizes.first, _GROWTH)))
+        return max(0, 1 + round(math.log(self._rows(node) / self._sizes.first, _GROWTH)))
 
     def _rows(self, node: Node) -> int:
         return node.request.rows or self._sizes.whole

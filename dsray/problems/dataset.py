@@ -62,7 +62,7 @@ def _narrowest(values: np.ndarray) -> np.ndarray | None:
     for kind in (np.int8, np.int16, np.float32, np.int32):
         with np.errstate(all="ignore"):
             if all(
-                np.array_equal(small := part.astype(kind), part, equal_nan=True) for part in (values[:1000], values)
+                (((small := part.astype(kind)) == part) | np.isnan(small)).all() for part in (values[:1000], values)
             ):
                 return small
     return None

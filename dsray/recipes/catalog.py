@@ -19,15 +19,20 @@ _SHARE_OF_A_FORECAST = 0.06  # of the run, for a table recipe with nothing but k
 class Catalog:
     """The `recipes` that suit the data, and in `drafts` the first code of those that there is time for.
 
-    `drafted` names the recipes that a resumed run has used.
+    `drafted` names the recipes that a resumed run has used. With `sample`, seconds are those on so many rows.
     """
 
     def __init__(
-        self, names: Sequence[str], sources: Mapping[str, str], data: Profile, drafted: Collection[str] = ()
+        self,
+        names: Sequence[str],
+        sources: Mapping[str, str],
+        data: Profile,
+        drafted: Collection[str] = (),
+        sample: int | None = None,
     ) -> None:
         self.data, self.sources = data, sources
-        named = {key: file for name in names if name != ALL for key, file in open_recipes(name, sources, data).items()}
-        self._files: dict[str, RecipeFile] = named | (open_recipes(ALL, sources, data) if ALL in names else {})
+        named, self._files = _open(names, sources, data)
+        self._on_sample = _open(names, sources, replace(data, rows=sample))[1] if sample else {}
         suitable = []
         for key in self._files:
             recipe = self._read(key)
@@ -63,6 +68,8 @@ class Catalog:
     def _read(self, key: str) -> Recipe | None:
         try:
             recipe = self._files[key].declaration()
+            if recipe and key in self._on_sample and (smaller := self._on_sample[key].declaration()):
+                recipe = replace(recipe, seconds=smaller.seconds)
         except DsrayError:
             raise
         except ValidationError as error:
@@ -83,3 +90,9 @@ class Catalog:
         if recipe and recipe.seconds and not recipe.joint:
             return replace(recipe, seconds=recipe.seconds * self.data.targets)
         return recipe
+
+
+def _open(names: Sequence[str], sources: Mapping[str, str], data: Profile) -> tuple[set[str], dict[str, RecipeFile]]:
+    """Return the keys of the recipes that are named one by one, and all recipes' files."""
+    named = {key: file for name in names if name != ALL for key, file in open_recipes(name, sources, data).items()}
+    return set(named), named | (open_recipes(ALL, sources, data) if ALL in names else {})

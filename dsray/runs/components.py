@@ -20,7 +20,7 @@ from dsray.operators.writer import ModelOperator, TurnSetup
 from dsray.policies.many_workers import TuneInBatches
 from dsray.policies.paired import PairedPolicy
 from dsray.policies.portfolio import PortfolioPolicy
-from dsray.policies.samples import GrowingSamples, SampleSizes
+from dsray.policies.samples import GrowingSamples, SampleSizes, draft_rows
 from dsray.policies.tree import ChainPolicy, StartFirst, TreePolicy
 from dsray.runs.search_setup import SearchSetup
 from dsray.tasks.task import Task
@@ -38,7 +38,9 @@ def make_components(
         policy = StartFirst(list(setup.starts), policy)
     if isinstance(setup.task, Task):
         operators["builtin"] = WithMoreRows(operators.get("builtin"), run.folder)
-        sizes = SampleSizes.of(setup.task, share.memory, run.options.sample_first)
+        sizes = SampleSizes.of(
+            setup.task, share.memory, draft_rows(setup.task, run.options.sample_first, run.tree.limits.nodes)
+        )
         policy = _on_samples(policy, run, sizes, evaluation.job_limit)
     return replace(components, policy=TuneInBatches(policy, run.options.seed), operators=operators)
 

@@ -18,6 +18,7 @@ from dsray.llm.prompts import Prompts, gather_prompts
 from dsray.operators.briefing import brief
 from dsray.operators.starts import gather_starts
 from dsray.operators.writer import WriterSetup
+from dsray.policies.samples import draft_rows
 from dsray.predictor.versions import versions_for
 from dsray.recipes.catalog import Catalog
 from dsray.recipes.files import gather_sources
@@ -102,7 +103,8 @@ def prepare_search(
     catalog = None
     if isinstance(task, Task):
         drafted = [tree.nodes[branch].request.idea.name for branch in tree.branches] if tree else []
-        catalog = Catalog(options.recipes, templates.recipes, profile_of(task, gpus, limits.seconds), drafted)
+        profile, sample = profile_of(task, gpus, limits.seconds), draft_rows(task, options.sample_first, limits.nodes)
+        catalog = Catalog(options.recipes, templates.recipes, profile, drafted, sample)
     cases = CaseFolder(Path(options.case_dir)) if options.case_dir else None
     starts = dict(sorted(templates.starts.items(), key=lambda start: int(start[0].split()[1].rstrip(","))))
     if options.model is None:

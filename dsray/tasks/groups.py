@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from dsray.data.samples import ENOUGH_ROWS, sample_of
 from dsray.data.tables import ID_NAME, Table, fold_value
 from dsray.tasks.times import NEARLY_ALL
 
@@ -22,7 +23,7 @@ _RECURRING = re.compile(
 )
 _FEWEST_GROUPS = 20
 _CONSTANT = 0.95
-_MOST_ROWS, _MOST_TEST_ROWS = 400_000, 20_000  # even of 50 million rows, such a sample holds thousands of pairs
+_MOST_TEST_ROWS = 20_000
 
 
 def group_codes(values: pd.Series) -> np.ndarray:
@@ -42,30 +43,26 @@ def unseen_in_test(train: pd.DataFrame, test: pd.DataFrame) -> str | None:
     """Return the coarsest of the columns whose values repeat in train and hardly occur in test."""
     grouping = []
     for name, column in train.items():
-        unseen, some = (
-            _some(cells, most).dropna() for cells, most in ((test[name], _MOST_TEST_ROWS), (column, _MOST_ROWS))
-        )
-        if len(unseen) < FEWEST_ROWS or unseen.isin(some).mean() > 1 - NEARLY_ALL or not _may_repeat(some, len(column)):
+        unseen = test[name].iloc[sample_of(len(test), _MOST_TEST_ROWS)].dropna()
+        if len(unseen) < FEWEST_ROWS or _occur_in(unseen, column[:ENOUGH_ROWS]) or not _may_repeat(column, 0.5):
             continue
-        seen = column.dropna()
-        if len(seen) < len(column) / 2 or unseen.isin(seen[seen.isin(unseen)]).mean() > 1 - NEARLY_ALL:
+        if _occur_in(unseen, column[: 8 * ENOUGH_ROWS]) or _occur_in(unseen, column):
+            continue
+        if len(seen := column.dropna()) < len(column) / 2:
             continue
         if seen.duplicated(keep=False).mean() > 0.5 and seen.nunique() >= 3:
             grouping.append((seen.nunique(), types.is_numeric_dtype(column), name))
     return min(grouping)[2] if grouping else None
 
 
-def _sample(rows: int, most: int) -> np.ndarray | slice:
-    return slice(None) if rows <= most else np.random.default_rng(0).choice(rows, most, replace=False)
+def _occur_in(unseen: pd.Series, seen: pd.Series) -> bool:
+    return bool(unseen.isin(seen[seen.isin(unseen)]).mean() > 1 - NEARLY_ALL)  # a hash table of the few is quicker
 
 
-def _some(cells: pd.Series, most: int) -> pd.Series:
-    return cells.iloc[_sample(len(cells), most)]
-
-
-def _may_repeat(sample: pd.Series, rows: int) -> bool:
-    """Return whether a tenth of a column's rows could share their values, as far as a sample shows."""
-    return bool(sample.duplicated().sum() >= 0.02 * len(sample) ** 2 / rows)
+def _may_repeat(column: pd.Series, share: float) -> bool:
+    """Return whether this share of a column's values could each be in another row too, as far as a sample shows."""
+    sample = column.iloc[sample_of(len(column))].dropna()
+    return bool(sample.duplicated().sum() >= 0.4 * share * len(sample) ** 2 / len(column))  # pairs would give 0.5
 
 
 def sharing_targets(
@@ -79,7 +76,7 @@ def sharing_targets(
     found = []
     for name in names:
         is_individual = names_individuals(name)
-        if types.is_numeric_dtype(cells := train.frame[name]) and not _may_repeat(_some(cells, _MOST_ROWS), len(cells)):
+        if types.is_numeric_dtype(cells := train.frame[name]) and not _may_repeat(cells, 0.1):
             continue
         codes, texts = train.distinct(name)
         sizes = pd.Series(np.bincount(codes := codes[rows], minlength=len(texts)), texts).drop("", errors="ignore")
@@ -92,7 +89,7 @@ def sharing_targets(
             new = (sizes.index.get_indexer(test_texts) < 0)[test_codes].mean()
             if new < max(0.5, (sizes == 1).sum() / len(rows) + 0.2):
                 continue
-        some = _sample(len(rows), _MOST_ROWS)
+        some = sample_of(len(rows))
         alike = agreement(group_codes(text := pd.Series(texts.take(codes[some]))), labels[some])
         if (
             alike > 0.1
@@ -105,7 +102,7 @@ def sharing_targets(
 
 def agreement(groups: np.ndarray, labels: np.ndarray) -> float:
     """Return how alike the labels of a group's rows are: 0 by chance and 1 always. It is 0 if luck could explain it."""
-    groups, labels = groups[some := _sample(len(groups), _MOST_ROWS)], labels[some]
+    groups, labels = groups[some := sample_of(len(groups))], labels[some]
     order = np.lexsort((np.random.default_rng(0).random(len(groups)), groups))
     is_pair = np.diff(groups[order]) == 0
     best = 0.0

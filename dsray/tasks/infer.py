@@ -19,6 +19,7 @@ from dsray.data.labels import Target, label_separator
 from dsray.data.media.files import FILE_NAME, MEDIA_KINDS
 from dsray.data.media.sizes import measure
 from dsray.data.media.store import rename_media
+from dsray.data.samples import ENOUGH_ROWS, in_order
 from dsray.data.sources import Tables
 from dsray.data.tables import ID_NAME, Table
 from dsray.data.target_cells import read_target
@@ -46,8 +47,6 @@ from dsray.tasks.series.ends import SERIES_ENDS, series_ends
 from dsray.tasks.series.future import FUTURE, named_keys, with_future
 from dsray.tasks.submission import Layout, asked_columns, find_form, with_other_classes
 from dsray.tasks.task import Task, TaskSpec
-
-_MOST_HASHED = 500_000  # rows of features, for the fingerprint
 
 
 def infer_task(
@@ -168,8 +167,7 @@ def infer_task(
         ),
         media_sizes=measure(features.media.files.values()),
     )
-    shuffled = features.train.take(order).reset_index(drop=True)
-    ordered = features.test.take(test_order).reset_index(drop=True)
+    shuffled, ordered = in_order(features.train, order), in_order(features.test, test_order)
     (train, test), files = rename_media([shuffled, ordered], spec.media, features.media.files)
     lookups = {name: lookup for side in features.sides for name, lookup in side.lookups.items()}
     every_row = pd.concat([train, test], ignore_index=True) if features.sides else train
@@ -389,6 +387,6 @@ def _fingerprint(features: Features, objective: Objective) -> str:
     digest.update(np.array([size for _, size in sorted(features.media.sizes.items())], np.int64).tobytes())
     texts = [] if objective.target.texts is None else [pd.Series(objective.target.texts)]
     for frame in (features.train, features.test, *texts):
-        rows = frame.iloc[:: len(frame) // _MOST_HASHED + 1]
+        rows = frame.iloc[:: len(frame) // ENOUGH_ROWS + 1]
         digest.update(pd.util.hash_pandas_object(rows, index=False).to_numpy().tobytes())
     return digest.hexdigest()

@@ -7,6 +7,7 @@ import pandas as pd
 from pandas.api import types
 
 from dsray.core.periods import as_sortable, time_ranks
+from dsray.data.samples import sample_of
 
 NEARLY_ALL = 0.95
 _TIME_NAME = re.compile(r"(?i:time|date|year|month|week|day|period|season|quarter|epoch|\b(ts|dt|t|era|yr)\b)|DT$")
@@ -19,7 +20,7 @@ _FILLER = re.compile(r"\b(of (the )?(month|year|day)|number|num|no|name|fiscal|c
 
 def later_in_test(train: pd.DataFrame, test: pd.DataFrame) -> tuple[str, ...]:
     """Return the finest time that is later in the test rows: one column, or parts such as a year and a month."""
-    later = []
+    later, (train, test) = [], (rows.iloc[sample_of(len(rows))] for rows in (train, test))
     for columns in time_columns(train):
         ranks = pd.Series(time_ranks(pd.concat([train[list(columns)], test[list(columns)]]), columns))
         seen, unseen = (part[part >= 0] for part in (ranks[: len(train)], ranks[len(train) :]))

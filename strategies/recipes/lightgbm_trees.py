@@ -27,7 +27,7 @@ from dsray.ml.features import LinearStacker
 from dsray.ml.interactions import FORMULAS, make_columns
 from dsray.ml.splits import inner_folds, stop_in_time
 from dsray.ml.tables import fit_table
-from dsray.ml.task import ABSOLUTE, CLASSIFIES, COLUMNS, FORWARD_IN_TIME, OUTPUTS, QUANTILE, ROWS
+from dsray.ml.task import ABSOLUTE, CLASSIFIES, COLUMNS, FORWARD_IN_TIME, OUTPUTS, QUANTILE, ROWS, TEST_ROWS
 from dsray.recipes import Change, Profile, Recipe, Remedy, recipe
 
 MEANS = False  # add each category's out-of-fold mean target
@@ -225,10 +225,13 @@ def boost(features: Array, y: Array, categorical: list[int], context: Context) -
         lgb.early_stopping(patience, verbose=False, min_delta=1e-4 if CLASSIFIES else 1e-5),
         stop_in_time(context, 0.2 if RETRAIN else 0.55),
     ]
-    training = dataset(~held_out)
-    booster = lgb.train(params, training, ROUNDS, [dataset(held_out, reference=training)], callbacks=callbacks)
+    training, most = dataset(~held_out), ROUNDS
+    if ROWS > 400_000:  # on a sample, predicting would take far longer than training
+        affordable = 0.3 * context.seconds_left * context.threads / (OUTPUTS * (TEST_ROWS + 250_000) * 7e-8)
+        most = int(min(ROUNDS, max(50, min(len(y) / 400, affordable))))
+    booster = lgb.train(params, training, most, [dataset(held_out, reference=training)], callbacks=callbacks)
     if RETRAIN:
-        distance = (booster.best_iteration or ROUNDS) * params["learning_rate"] * 1.3 + 0.3
-        params["learning_rate"], rounds = rate, min(round(distance / rate), ROUNDS)
+        distance = (booster.best_iteration or most) * params["learning_rate"] * 1.3 + 0.3
+        params["learning_rate"], rounds = rate, min(round(distance / rate), most)
         booster = lgb.train(params, dataset(slice(None)), rounds, callbacks=[stop_in_time(context, 0.7)])
     return booster

@@ -23,7 +23,7 @@ class Improves:
 
 def test_good_branches_get_more_rows_as_far_as_time_and_memory_allow():
     story, policy = Story(), GrowingSamples(Improves(), SampleSizes(10**7, 10**5, 10**6, 0))
-    assert policy.decide(story.tree, Capacity()).rows == 10**5
+    assert policy.decide(story.tree, Capacity()).rows == 25_000
     for loss in (1.0, 1.5, 1.005, 1.6):
         story.finish(story.request(Request(step="draft", rows=10**5)), loss, seconds=1)
     assert policy.decide(story.tree, Capacity(fold_seconds=3.5)).rows == 300_000
