@@ -22,6 +22,7 @@ import dsray
 from dsray.core.jobs import FitJob, Job, JobResult
 from dsray.core.options import SandboxOptions
 from dsray.core.tree import Tree
+from dsray.core.utils.garbage import collect_seldom
 from dsray.journal.journal import JournalReader
 from dsray.problems.dataset import Dataset
 from dsray.workers.cluster import Cluster
@@ -39,7 +40,7 @@ class SimulatedCluster(Cluster):
         sizes = (min(_CORES, workers - before) for before in range(0, workers, _CORES))
         self.planned = [Machine(str(n), str(n), cores, cores * 10**10, 0) for n, cores in enumerate(sizes)]
         self.job_seconds, self.jobs = job_seconds, list[tuple[float, float]]()  # each one's start and end
-        self.dataset: Dataset | None = None
+        self.x = self.test_x = np.empty(0)  # the one column that matters
 
     def import_ray(self) -> None:
         pass
@@ -75,12 +76,12 @@ class SimulatedWorker:
 
     def _run(self, job: Job) -> JobResult:
         self._cancelled.clear()
-        began, dataset = time.monotonic(), self._cluster.dataset
+        began = time.monotonic()
         self._cancelled.wait(seconds := self._cluster.job_seconds * random.uniform(0.8, 1.2))
         self._cluster.jobs.append((began, time.monotonic()))
-        if not (isinstance(job, FitJob) and dataset):
+        if not isinstance(job, FitJob):
             return JobResult(seconds, failure=("error", "it is not simulated"))
-        x = np.concatenate([dataset.train.x.to_numpy()[job.held_rows], dataset.test.x.to_numpy()])
+        x = np.concatenate([self._cluster.x[job.held_rows], self._cluster.test_x])
         return JobResult(seconds, output=(x * (2 + _miss(job))).tobytes(), model=b"model", model_bytes=5)
 
 
@@ -99,7 +100,7 @@ def simulated(workers: int, job_seconds: float) -> Iterator[SimulatedCluster]:
     cluster = SimulatedCluster(SandboxOptions(threads=1), workers, job_seconds)
 
     def keep_dataset(cluster: SimulatedCluster, dataset: Dataset, files: object) -> None:
-        cluster.dataset = dataset
+        cluster.x, cluster.test_x = dataset.train.x.to_numpy(), dataset.test.x.to_numpy()
 
     with (
         mock.patch("dsray.runs.start.open_cluster", lambda options: cluster),
@@ -152,4 +153,5 @@ def more_workers(work: Path) -> dict[str, float]:
 
 
 if __name__ == "__main__":
+    collect_seldom()  # as the command does
     report(thousand, built_in, more_workers)

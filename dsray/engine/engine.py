@@ -10,7 +10,15 @@ from statistics import fmean
 
 from dsray.core import events
 from dsray.core.code.needs import Needs, read_needs
-from dsray.core.code.space import InvalidCandidate, Space, complete_params, digest_of, read_space, with_defaults
+from dsray.core.code.space import (
+    InvalidCandidate,
+    Space,
+    complete_params,
+    digest_of,
+    read_space,
+    starting_at,
+    with_defaults,
+)
 from dsray.core.errors import DiskFull
 from dsray.core.interfaces import (
     Candidate,
@@ -296,7 +304,7 @@ def _with_literals(candidate: Candidate) -> Candidate:
     kept = {name: value for name, value in given.params.items() if given.space.get(name) in (None, space.get(name))}
     params = complete_params(space, kept)
     code = with_defaults(candidate.code, params) if space else candidate.code
-    space, digest = read_space(code) if space else space, digest_of(code, params)
+    space, digest = starting_at(space, params), digest_of(candidate.code, params)
     proposal = given.model_copy(update={"space": space, "params": params, "digest": digest, "gpu": needs.gpu})
     return replace(candidate, code=code, proposal=proposal, failure=candidate.failure or fault)
 

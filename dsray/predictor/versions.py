@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 from importlib import metadata
 
+from dsray.core.code.caching import shared_by_tunings
 from dsray.core.code.neighbours import imported_names
 from dsray.core.code.source import parse_quietly
 
@@ -17,6 +18,7 @@ _SAME_NAME = (*_ALWAYS, "scipy", "lightgbm", "catboost", "soundfile", "pydicom",
 _USUAL = {"sklearn": "scikit-learn", "PIL": "pillow", **{name: name for name in _SAME_NAME}}
 
 
+@shared_by_tunings
 def versions_for(code: str) -> dict[str, str]:
     """Return the versions of Python, and of the distributions that this code imports."""
     modules = set(_ALWAYS)

@@ -1,12 +1,12 @@
 """What a candidate asks of its worker, read without running its code."""
 
 import ast
-import functools
 import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from dsray.core.code.caching import shared_by_tunings
 from dsray.core.code.source import assigned, defined_names, parse_shared
 from dsray.core.code.space import InvalidCandidate
 
@@ -23,7 +23,7 @@ class Needs:
     most_gpus: int = 1  # of one machine. With more, its processes can talk over a private loopback.
 
 
-@functools.lru_cache(2048)
+@shared_by_tunings
 def read_needs(code: str) -> Needs:
     """Return what a candidate asks for. `code` must parse."""
     statements = parse_shared(code).body

@@ -26,7 +26,7 @@ def parse_quietly(code: str) -> ast.Module:
 
 
 # A node's code is read several times as it starts. Callers must not change the tree.
-parse_shared = functools.lru_cache(16)(parse_quietly)
+parse_shared = functools.lru_cache(32)(parse_quietly)
 
 
 def assigned(statements: Sequence[ast.stmt], name: str) -> ast.expr | None:

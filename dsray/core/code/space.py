@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import hashlib
 import math
 from collections.abc import Mapping
@@ -9,7 +10,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
-from dsray.core.code.source import assigned, edited, end_of, literal, parse_shared, start_of
+from dsray.core.code.source import assigned, defined_names, edited, end_of, literal, parse_shared, start_of
 
 Param = bool | int | float | str | None
 
@@ -94,6 +95,13 @@ def with_defaults(code: str, params: Mapping[str, Param]) -> str:
     return edited(code, edits)
 
 
+def starting_at(space: Space, params: Mapping[str, Param]) -> Space:
+    """Return the SPACE of the code that `with_defaults` gives."""
+    return {
+        n: one if one.start == params[n] else one.model_copy(update={"default": params[n]}) for n, one in space.items()
+    }
+
+
 def ranges_of(space: Space) -> dict[str, tuple[object, ...]]:
     """Return what a SPACE allows, whatever its defaults."""
     return {name: (one.low, one.high, one.log, one.choices) for name, one in space.items()}
@@ -105,10 +113,16 @@ def complete_params(space: Space, given: Mapping[str, Param]) -> dict[str, Param
 
 
 def digest_of(code: str, params: Mapping[str, Param]) -> str:
-    """Hash the code and its params. Comments and layout make no difference."""
+    """Hash the code and its params. Comments, layout and the defaults in its SPACE make no difference."""
+    return hashlib.sha256(f"{_fingerprint(code)}{sorted(params.items())}".encode(errors="replace")).hexdigest()[:24]
+
+
+@functools.lru_cache(256)
+def _fingerprint(code: str) -> str:
     with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        code = ast.dump(parse_shared(code))
-    return hashlib.sha256(f"{code}{sorted(params.items())}".encode(errors="replace")).hexdigest()[:24]
+        statements = (one for one in parse_shared(code).body if defined_names(one) != {"SPACE"})
+        code = "".join(map(ast.dump, statements)) + repr(ranges_of(read_space(code)))
+    return hashlib.sha256(code.encode(errors="replace")).hexdigest()
 
 
 def _validate(value: ast.expr) -> Space:

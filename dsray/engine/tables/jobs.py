@@ -90,7 +90,7 @@ def read_training_predictions(task: Task, job: FitJob, result: JobResult) -> np.
 
 
 def save_model(folder: RunFolder, node: int, fold: int | None, model: bytes) -> None:
-    if not folder.versions(node).exists():
+    if not fold and not folder.versions(node).exists():  # other folds may be saved at the same time
         write_durably(folder.versions(node), json.dumps(versions_for(folder.read_code(node))))
     write_durably(folder.saved_model(node, fold), model)
 

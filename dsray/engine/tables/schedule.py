@@ -16,6 +16,7 @@ _MOST_FOR_REFITS = 0.4
 _LEAST_WEIGHT = 0.08  # a lighter member is refitted only if there is time to spare
 _PERMUTING_SHARE, _USUAL_PERMUTING, _LONGEST_PERMUTING = 0.025, 1.5, 30.0
 _SLACK = 1.1
+_NODES_FOR_A_SHARE = 100
 _MOST_NODES_READ = 64  # of those in flight, to estimate their work
 
 
@@ -61,9 +62,11 @@ class Schedule:
             return math.inf
         device_for, running = self._sandbox.device_for, list(self._jobs.nodes)
         step, in_hand = len(running) // _MOST_NODES_READ + 1, 0.0
+        survival = tree.completed / tree.finished if tree.finished >= _NODES_FOR_A_SHARE else 1.0  # of the race
         for node in (tree.nodes[node] for node in running[::step]):
-            if device_for(node.gpu) == device_for(gpu):  # one of its folds is likely half done
-                in_hand += step * (node.fold_seconds or 0) * max(0.5, folds - len(node.folds) - 0.5)
+            if device_for(node.gpu) == device_for(gpu):
+                to_come = folds - len(node.folds) if node.folds else 1 + survival * (folds - 1)
+                in_hand += step * (node.fold_seconds or 0) * max(0.5, to_come - 0.5)  # one is likely half done
         left = self.search_seconds_left
         longest = left / (2 if self._task.spec.series else 1)  # its refit follows its folds
         return min(longest, (left * self._sandbox.workers(gpu) - in_hand) / (folds + self._needs_refits * self._growth))
