@@ -9,16 +9,6 @@ from functools import partial
 from statistics import fmean
 
 from dsray.core import events
-from dsray.core.code.needs import Needs, read_needs
-from dsray.core.code.space import (
-    InvalidCandidate,
-    Space,
-    complete_params,
-    digest_of,
-    read_space,
-    starting_at,
-    with_defaults,
-)
 from dsray.core.errors import DiskFull
 from dsray.core.interfaces import (
     Candidate,
@@ -35,6 +25,7 @@ from dsray.core.tree import Tree
 from dsray.core.utils.files import disk_errors_named, write_durably
 from dsray.core.utils.threads import in_background
 from dsray.engine.evaluation import Closing, Evaluation
+from dsray.engine.literals import read_literals, with_literals
 from dsray.engine.run import Run
 from dsray.scoring.selection import corrected_score
 
@@ -225,7 +216,7 @@ class Engine:
         if node.request.author == "model":
             self._unreviewed.add(node.id)
         if node.proposal and node.is_scored:  # an unscored one is done again, from its journalled replies
-            self._advance(node.id, _read_literals(self._run.folder.read_code(node.id))[2])
+            self._advance(node.id, read_literals(self._run.folder.read_code(node.id))[2])
         elif operator := self._components.operators.get(node.request.author):
             self._writing.add(node.id)
             written = in_background(self._write, operator, node)
@@ -237,7 +228,7 @@ class Engine:
         """Have the operator write a node's code, and save it. This runs in a thread of its own."""
         self._run.commit()
         candidate = operator.propose(node, self._run.tree)
-        candidate = _with_literals(candidate) if node.is_scored else candidate
+        candidate = with_literals(candidate) if node.is_scored else candidate
         if node.id in self._writing:  # or else the run has stopped
             write_durably(self._run.folder.code(node.id), candidate.code)
         return candidate
@@ -295,22 +286,3 @@ class Engine:
     def _stop_model(self, error: ModelUnavailable) -> None:
         if self._run.tree.model_stop is None:
             self._run.record(error.event)
-
-
-def _with_literals(candidate: Candidate) -> Candidate:
-    """Add what the code declares to its proposal, and write its params into it, so that it shows its own values."""
-    given, (space, needs, fault) = candidate.proposal, _read_literals(candidate.code)
-    # A value carries over unless the new code changes its range or default.
-    kept = {name: value for name, value in given.params.items() if given.space.get(name) in (None, space.get(name))}
-    params = complete_params(space, kept)
-    code = with_defaults(candidate.code, params) if space else candidate.code
-    space, digest = starting_at(space, params), digest_of(candidate.code, params)
-    proposal = given.model_copy(update={"space": space, "params": params, "digest": digest, "gpu": needs.gpu})
-    return replace(candidate, code=code, proposal=proposal, failure=candidate.failure or fault)
-
-
-def _read_literals(code: str) -> tuple[Space, Needs, Failure | None]:
-    try:
-        return read_space(code), read_needs(code), None
-    except InvalidCandidate as error:
-        return {}, Needs(), Failure(kind="invalid", message=str(error))

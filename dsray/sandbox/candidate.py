@@ -196,7 +196,7 @@ def _describe(error: BaseException, scratch: Path) -> str:
     if isinstance(error, ScriptFailed):
         return f"error\n{error}"
     report = traceback.TracebackException.from_exception(error)
-    report.stack[:] = [frame for frame in report.stack if frame.filename != __file__]
+    report.stack[:] = [frame for frame in report.stack if Path(frame.filename).parent != Path(__file__).parent]
     text = "".join(report.format()).replace(f"{scratch}/", "")
     headline = f"{type(error).__name__}: {first_line(str(error))[:300]}".removesuffix(": ")
     if not last_line(text).endswith(headline):  # the last line is what summaries show

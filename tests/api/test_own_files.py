@@ -12,7 +12,6 @@ import pytest
 from support import candidate, command_here, make_rows, result_of, solve, tree_of, write_recipes, write_task
 
 import dsray
-from dsray.engine.tables import evaluation
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
 
@@ -83,7 +82,7 @@ def test_a_folder_that_cannot_be_written_gets_a_message(run, capsys, monkeypatch
 
 
 def test_a_run_whose_files_cannot_be_written_still_ends(tmp_path, monkeypatch):
-    monkeypatch.setattr(evaluation, "write_winner", lambda *_: 1 / 0)
+    monkeypatch.setattr("dsray.engine.tables.publisher.write_winner", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         solve(write_task(tmp_path), tmp_path / "run", recipes=write_recipes(tmp_path, a=candidate("")), max_nodes=1)
     assert tree_of(tmp_path / "run").stop.reason == "error"

@@ -33,7 +33,8 @@ def stored(request, tmp_path, monkeypatch):
 def test_a_run_is_read_reported_and_synced(syncs_here, stored, capsys):
     run, submission = dsray.open_run("run"), pd.read_csv("run/submission.csv")
     board = run.leaderboard()
-    assert (run.state, len(board), board.score.iloc[0]) == ("ended", run.result["nodes"], run.result["score"])
+    assert (run.state, len(board), board.index[0]) == ("ended", run.result["nodes"], run.result["winner"])
+    assert board.score.iloc[0] <= run.result["score"], "which may be corrected for the winner's luck"
     for node in board.dropna(subset="score").query("step != 'blend'").index:
         held = run.predictions(node)
         assert (held.actual - held.predicted).abs().max() == pytest.approx(board.score[node], rel=1e-5)

@@ -109,7 +109,7 @@ def test_libraries_can_use_threads_and_processes(pool):
 @pytest.mark.parametrize(
     ("body", "kind", "message"),
     [
-        ("raise ValueError('first\\nsecond')", "error", 'File "solution.py", line 6'),
+        ("raise ValueError('first\\nsecond')", "error", 'last):\n  File "solution.py", line 6'),
         ("sys.exit(0)", "error", "SystemExit"),
         ("os._exit(0)", "crash", "exited with status 0"),
         ("import ctypes; ctypes.string_at(0)", "crash", "signal 11"),

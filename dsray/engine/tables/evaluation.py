@@ -1,18 +1,16 @@
 """Takes a node that has code through its folds, and scores it. The labels never leave this side."""
 
-import contextlib
 import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from dsray.core.code.needs import read_needs
 from dsray.core.code.space import InvalidCandidate, complete_params, read_space
-from dsray.core.events import FoldScored, NodeFinished, NodeRefitted, NodeSampled
+from dsray.core.events import NodeFinished, NodeSampled
 from dsray.core.interfaces import Sandbox
 from dsray.core.jobs import FitJob, JobResult
 from dsray.core.node import Failure, Node
@@ -21,16 +19,15 @@ from dsray.engine.evaluation import USUAL_JOB_LIMIT, Evaluation, work_of
 from dsray.engine.run import Run
 from dsray.engine.tables.blending import Blender
 from dsray.engine.tables.completion import Completion
-from dsray.engine.tables.jobs import fit_job, last_rows, read_predictions, read_training_predictions, rows_of, seed_of
+from dsray.engine.tables.jobs import fit_job, last_rows, read_predictions, rows_of, seed_of
 from dsray.engine.tables.model_limits import ModelLimits
 from dsray.engine.tables.outputs import pick_winner, recognise_files
 from dsray.engine.tables.permutations import Permutations
 from dsray.engine.tables.publisher import Publisher
+from dsray.engine.tables.results import Outcome, ResultReader
 from dsray.engine.tables.schedule import Schedule
 from dsray.engine.tables.storage import Storage
 from dsray.journal.folder import stage_name
-from dsray.scoring.scores import score
-from dsray.tasks.own_metric import MetricFailed
 from dsray.tasks.task import Task
 
 _SAMPLE_SHARE, _SMALLEST_SAMPLE = 0.1, 500
@@ -49,15 +46,6 @@ if "fit" not in globals():
 """
 
 
-class _Outcome(NamedTuple):
-    """What came of a job, once its files are saved."""
-
-    result: JobResult
-    failure: Failure | None = None
-    event: FoldScored | NodeRefitted | None = None  # with no failure either, its model was lost or has no room
-    verdict: str | None = None  # why the node gets no more folds
-
-
 class TableEvaluation(Evaluation):
     """A node runs its first fold alone, and keeps the rest for as long as it looks promising."""
 
@@ -68,7 +56,7 @@ class TableEvaluation(Evaluation):
         self._schedule = Schedule(run, task, self._blender, sandbox, self.jobs)
         self._sample = _sample_of(task)
         self._storage = Storage(run)
-        self._limits = ModelLimits(run.options)
+        self._reader = ResultReader(task, self._storage, ModelLimits(run.options))
         self._publisher = Publisher(run, task)
         self._completion = Completion(run, task, self._blender, self._publisher.publish_soon)
         self.finishing = self._completion.nodes
@@ -232,13 +220,21 @@ class TableEvaluation(Evaluation):
     def _submit_fold(self, node: Node, fold: int, races: bool) -> None:
         job = self._node_job(node, stage_name(fold), self._task.folds[fold], self.job_limit, fold)
         job = replace(job, leaves_model=races and job.keep_model)
-        read, act = partial(self._read_fold, node, fold, job, races), partial(self._on_fold, node.id, fold)
+        read, act = (
+            partial(self._reader.read_fold, node, fold, job, self._reason_to_stop if races else None),
+            partial(self._on_fold, node.id, fold),
+        )
         self._submit(node.id, stage_name(fold), job, node.id, read, act)
 
     def _submit_refit(self, node: Node, priority: int) -> None:
         job = self._node_job(node, "refit", rows_of(self._task, None), self.job_limit * 1.5)
         self._submit(
-            node.id, "refit", job, priority, partial(self._read_refit, node, job), partial(self._on_refit, node.id)
+            node.id,
+            "refit",
+            job,
+            priority,
+            partial(self._reader.read_refit, node, job),
+            partial(self._on_refit, node.id),
         )
 
     def _node_job(self, node: Node, stage: str, rows: Fold, limit: float, fold: int | None = None) -> FitJob:
@@ -272,28 +268,7 @@ class TableEvaluation(Evaluation):
         else:
             self._fail(node, outcome, result)
 
-    def _read_fold(self, node: Node, fold: int, job: FitJob, races: bool, result: JobResult) -> _Outcome:
-        """Score and save a fold. The model of a node that loses its race is never fetched."""
-        if isinstance(predicted := read_predictions(self._task, job, result), Failure):
-            return _Outcome(result, predicted)
-        if fold == 0 and (excess := self._limits.failure(result.model_bytes, result.predict_seconds)):
-            return _Outcome(result, excess)
-        try:
-            scored = score(self._task, job.held_rows, predicted.held)
-        except MetricFailed as error:
-            return _Outcome(result, Failure(kind="invalid", message=str(error)))
-        after = replace(node, folds={fold: scored}, seconds=result.seconds, embed_seconds=result.embed_seconds)
-        verdict = self._reason_to_stop(after, predicted.held) if races else None
-        try:
-            model = b"" if verdict else result.fetch_model() if result.fetch_model else result.model
-        except ConnectionError:
-            return _Outcome(result)
-        self._storage.keep(node.id, fold, predicted, model)
-        training = self._training_score(job, result)
-        event = FoldScored(**_saved(node.id, result), fold=fold, score=scored, training_score=training)
-        return _Outcome(result, None, event, verdict)
-
-    def _on_fold(self, node: int, fold: int, outcome: _Outcome) -> None:
+    def _on_fold(self, node: int, fold: int, outcome: Outcome) -> None:
         if outcome.failure:
             self._fail(node, outcome.failure, outcome.result)
         elif outcome.event is None:
@@ -304,16 +279,7 @@ class TableEvaluation(Evaluation):
             self._run.record(outcome.event)
             self.advance(node)
 
-    def _read_refit(self, node: Node, job: FitJob, result: JobResult) -> _Outcome:
-        excess = self._limits.failure(result.model_bytes, result.predict_seconds)
-        if isinstance(predicted := excess or read_predictions(self._task, job, result), Failure):
-            return _Outcome(result, predicted)
-        if not self._task.spec.series and result.model_bytes > self._limits.room_for(node):
-            return _Outcome(result)
-        self._storage.keep(node.id, None, predicted, result.model)
-        return _Outcome(result, None, NodeRefitted(**_saved(node.id, result)))
-
-    def _on_refit(self, node: int, outcome: _Outcome) -> None:
+    def _on_refit(self, node: int, outcome: Outcome) -> None:
         """Record a refit. If it failed, the scored models' predictions still stand, except in a forecast."""
         if outcome.event:
             self._run.record(outcome.event)
@@ -321,18 +287,6 @@ class TableEvaluation(Evaluation):
             self._fail(node, outcome.failure, outcome.result)
         elif self._task.spec.series:
             self.advance(node)
-
-    def _training_score(self, job: FitJob, result: JobResult) -> float | None:
-        if (predicted := read_training_predictions(self._task, job, result)) is not None:
-            with contextlib.suppress(MetricFailed):
-                value = score(self._task, job.train_rows[-job.training_sample :], predicted).value
-                return value if math.isfinite(value) else None
-        return None
-
-
-def _saved(node: int, result: JobResult) -> dict[str, Any]:
-    """Return the fields of a `ModelSaved` event."""
-    return work_of(node, result) | {"model_bytes": result.model_bytes, "predict_seconds": result.predict_seconds}
 
 
 def _sample_of(task: Task) -> Fold:

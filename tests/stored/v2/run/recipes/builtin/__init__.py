@@ -1,0 +1,1 @@
+"""The built-in recipes. Copy one, change it, and name your copy in the option `recipes`."""
