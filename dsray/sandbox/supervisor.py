@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from dsray.core.node import FailureKind
 
 _WATCH_EVERY = 0.1
+_KILLED = (137, 143, -9, -15)  # by SIGKILL or SIGTERM, as a shell and as Python report it
 _CUDA_SETTINGS = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "CUDA_HOME")
 
 
@@ -44,10 +45,15 @@ class Supervisor:
         )
 
     def await_ready(self) -> None:
+        """Wait for the warm process. If it is killed meanwhile, raise ConnectionError, so that another is started."""
         if self._socket.recv(len(READY)) != READY:
-            raise DsrayError(f"the process that loads the libraries ended with status {self._shield.wait()}")
+            fault = ConnectionError if (status := self._shield.wait()) in _KILLED else DsrayError
+            raise fault(f"the process that loads the libraries ended with status {status}")
         self.has_namespaces = self._socket.recv(1) == b"\1"
-        self._warm = psutil.Process(self._shield.pid).children()[0]
+        try:
+            self._warm = psutil.Process(self._shield.pid).children()[0]
+        except (psutil.Error, IndexError):
+            raise ConnectionError("the warm process died") from None
 
     def close(self) -> None:
         self._socket.close()

@@ -27,6 +27,7 @@ DRIVER_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",  # it would take over SIGTERM
 }
+_NO_LOG = {"RAY_BACKEND_LOG_LEVEL": "fatal"}  # it would report each result that is lost with its machine
 _GROUP_LABEL = "ray.io/node-group"
 _UNKNOWN_MEMORY = 10**15
 _PATIENCE = 5.0
@@ -58,7 +59,7 @@ class Cluster:
         if address:
             _check_port(address)
             self.import_ray()
-            with environment(DRIVER_SETTINGS):
+            with environment(DRIVER_SETTINGS | _NO_LOG):
                 _init(address)
             self._connected = True
         try:

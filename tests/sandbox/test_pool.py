@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 from support import (
     candidate,
@@ -124,6 +125,20 @@ def test_gpu_jobs_are_unconfined_only_on_request(shared_ray, tmp_path):
             jobs = [pool.submit(job_for(code), 0) for code in reads]
             assert ["PermissionError" in str(job.result(120).failure) for job in jobs] == [True, confine]
         assert event[-1].confined == confine
+
+
+def test_a_worker_that_is_killed_as_it_loads_the_libraries_is_replaced(own_workers):
+    def warm_processes():
+        found = psutil.process_iter(["cmdline"])
+        return {one for one in found if "dsray.sandbox.warm" in (one.info["cmdline"] or ())[:5] and is_ours(one)}
+
+    def is_ours(process):
+        return psutil.Process() in process.parents() and "python" in process.info["cmdline"][0]
+
+    before = warm_processes()
+    with contextlib.closing(RayPool(open_cluster(SandboxOptions(workers=1, threads=1)), TASK.dataset, ())) as pool:
+        wait_until(lambda: warm_processes() - before).pop().kill()
+        assert pool.submit(job_for(candidate("pass")), 0).result(90).failure is None
 
 
 def test_a_job_that_kills_its_worker_every_time_fails(shared_ray):
