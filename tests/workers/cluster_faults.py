@@ -3,11 +3,11 @@
 import contextlib
 import json
 import signal
+import site
 import subprocess
 import venv
 from pathlib import Path
 
-import host
 import psutil
 import pytest
 from cluster_support import SLEEP, SLOW, Trial, eventually, is_tidy, need_machines
@@ -176,7 +176,7 @@ def test_full_disks_and_a_machine_that_dies(tmp_path, tmp_path_factory):
 def test_machines_with_other_libraries_are_named(network, tmp_path, tmp_path_factory):
     venv.create(other := tmp_path_factory.mktemp("other"), symlinks=True)
     (packages,) = other.glob("lib/*/site-packages")
-    for entry in Path(host.getsitepackages()[0]).iterdir():
+    for entry in Path(site.getsitepackages()[0]).iterdir():
         if not any(name in entry.name for name in ("lightgbm", "dsray", "pandas-")):
             (packages / entry.name).symlink_to(entry)
     (packages / "pandas-2.0.0.dist-info").mkdir()
