@@ -117,7 +117,7 @@ def write_recipes(folder: Path, count: int = 4) -> list[str]:
 
 
 def search(work: Path, workers: int, job_seconds: float, seconds: float, **options: Any) -> dict[str, float]:
-    """Busy counts the time from the fourth round of jobs, when the drafts have ended, to the third from the last."""
+    """Busy counts the time but for the first and the last three rounds of jobs."""
     work.mkdir(exist_ok=True)
     options = {"recipes": write_recipes(work), "patience": "never"} | options
     with simulated(workers, job_seconds) as cluster:
@@ -148,7 +148,7 @@ def built_in(work: Path) -> dict[str, float]:
 
 
 def more_workers(work: Path) -> dict[str, float]:
-    """The loss after 40 s of jobs that take 2 s. The least possible is about 1."""
+    """The loss after 40 s of jobs that take 2 s. The least possible is about 0.92."""
     return {f"loss_{count}": search(work / str(count), count, 2, 40)["loss"] for count in (2, 16, 128)}
 
 
