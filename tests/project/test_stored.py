@@ -35,9 +35,11 @@ def test_a_run_is_read_reported_and_synced(syncs_here, stored, capsys):
     board = run.leaderboard()
     assert (run.state, len(board), board.index[0]) == ("ended", run.result["nodes"], run.result["winner"])
     assert board.score.iloc[0] <= run.result["score"], "which may be corrected for the winner's luck"
+    # A score's adjustment is cross-fitted, so it differs a little from that of the predictions.
+    slack = 0.15 if read_card(stored / "run/model").task.adjusts else 1e-5
     for node in board.dropna(subset="score").query("step != 'blend'").index:
         held = run.predictions(node)
-        assert (held.actual - held.predicted).abs().max() == pytest.approx(board.score[node], rel=1e-5)
+        assert (held.actual - held.predicted).abs().max() == pytest.approx(board.score[node], rel=slack)
     pd.testing.assert_frame_equal(pd.read_csv(run.export("again.csv")), submission)
     assert board.name.iloc[0] in run.report().read_text()
     assert command_here(capsys, "sync", "run").returncode == 0
