@@ -6,7 +6,7 @@ from dsray.core.interfaces import Candidate, Operator
 from dsray.core.node import Idea, Node, Step
 from dsray.core.tree import Tree
 from dsray.journal.folder import RunFolder
-from dsray.tuning.params import suggest_params
+from dsray.tuning.params import next_seed, suggest_params
 
 
 class WithTuning:
@@ -19,7 +19,7 @@ class WithTuning:
         if step != "tune" or parent is None:
             yield from self._writer.ideas(step, parent, tree)
             return
-        params = suggest_params(parent, tree, (self._seed * 100_003 + len(tree.nodes)) % 2**31)
+        params = suggest_params(parent, tree, next_seed(self._seed, tree))
         if params and all(tree.nodes[node].request.idea.params != params for node in tree.pending):
             yield Idea(kind="params", params=params, fold_seconds=parent.fold_seconds, gpu=parent.gpu)
 

@@ -3,7 +3,7 @@
 from dsray.core.interfaces import Capacity, Decision, Policy
 from dsray.core.node import Request
 from dsray.core.tree import Tree
-from dsray.tuning.params import suggest_near_best
+from dsray.tuning.params import next_seed, suggest_near_best
 
 _WORKERS_FOR_A_NODE, _LARGEST_BATCH = 4, 48
 
@@ -22,7 +22,7 @@ class TuneInBatches:
             size = min(size, capacity.nodes_left // 4)
         if size < 2 or parent.gpu:
             return first
-        seed = (self._seed * 100_003 + len(tree.nodes)) % 2**31
+        seed = next_seed(self._seed, tree)
         reason = f"it was drawn near the branch's best values, beside node {len(tree.nodes)}"
         return [first] + [
             first.model_copy(update={"idea": first.idea.model_copy(update={"params": params}), "reason": reason})

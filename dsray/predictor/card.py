@@ -1,6 +1,7 @@
 """The model folder: model.json, the trained members, what was kept of side tables, and what retraining needs."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from dsray.core.utils.files import link_or_copy, write_durably
 from dsray.journal.folder import RunFolder, stage_name
 from dsray.predictor.training import Training
 from dsray.predictor.versions import installed
+from dsray.problems import InvalidPredictions
 from dsray.scoring.adjustments import Adjustment
 from dsray.scoring.bands import Bands
 from dsray.scoring.blending import Fitted, Mixture
@@ -48,6 +50,13 @@ class ModelCard(Record):
     @property
     def nodes(self) -> list[int]:
         return sorted({model.node for model in self.mixture.models()})
+
+    def mix(self, outputs: Mapping[Fitted, bytes], rows: int) -> np.ndarray:
+        """Return the mixture's predictions, given each member's output for these rows."""
+        try:
+            return self.mixture.predict(self.task.pooling, lambda model: self.task.kind.read(outputs[model], rows))
+        except InvalidPredictions as error:
+            raise DsrayError(f"A saved model failed: {error}.") from None
 
 
 def member_file(model: Fitted) -> str:

@@ -18,7 +18,6 @@ from dsray.core.utils.strings import last_line
 from dsray.core.utils.threads import in_background
 from dsray.predictor.card import ModelCard, member_file
 from dsray.predictor.versions import installed
-from dsray.problems import InvalidPredictions
 from dsray.workers.local_ray import open_cluster
 from dsray.workers.pool import RayPool
 
@@ -55,11 +54,7 @@ class ClusterRunner:
             raise DsrayError(f"The model failed on the cluster: {last_line(result.failure[1])}. Leave out --address.")
         size = rows * spec.kind.most_bytes_per_row()
         outputs = {model: result.output[place * size : (place + 1) * size] for place, model in enumerate(self._models)}
-        try:
-            mixed = self._card.mixture.predict(spec.pooling, lambda model: spec.kind.read(outputs[model], rows))
-        except InvalidPredictions as error:
-            raise DsrayError(f"A saved model failed: {error}.") from None
-        return self._card.adjustment.apply(mixed)
+        return self._card.adjustment.apply(self._card.mix(outputs, rows))
 
 
 @contextlib.contextmanager

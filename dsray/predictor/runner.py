@@ -24,7 +24,6 @@ from dsray.predictor.members import whole_sets
 from dsray.predictor.sides import write_for_candidates
 from dsray.predictor.training import Training
 from dsray.predictor.versions import mismatches
-from dsray.problems import InvalidPredictions
 from dsray.problems.dataset import with_paths
 from dsray.sandbox.refitting import History
 from dsray.sandbox.saved_models import NO_SIDES, SavedModels, Sides
@@ -125,10 +124,7 @@ class Runner:
                 f"give every row since in the same call{order}.",
                 stacklevel=4,
             )
-        try:
-            return self._card.mixture.predict(spec.pooling, lambda model: spec.kind.read(answers[model], len(features)))
-        except InvalidPredictions as error:
-            raise DsrayError(f"A saved model failed: {error}.") from None
+        return self._card.mix(answers, len(features))
 
 
 def _find_members(folder: Path, card: ModelCard) -> Path:

@@ -16,6 +16,11 @@ _FEWEST_TRIALS, _BEST_SHARE, _MOST_BEST = 4, 0.15, 8
 _MARGIN, _LEAST_MARGIN = 0.3, 0.02  # of the best trials' range, and of the whole
 
 
+def next_seed(run_seed: int, tree: Tree) -> int:
+    """Return the sampler's seed for the tree's next node."""
+    return (run_seed * 100_003 + len(tree.nodes)) % 2**31
+
+
 def suggest_params(parent: Node, tree: Tree, seed: int) -> dict[str, Param] | None:
     """Return values that the parent's code has not run with, or None if there seem to be none left.
 
