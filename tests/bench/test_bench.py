@@ -148,8 +148,9 @@ def test_the_loss_ratio_is_against_the_better_baseline_of_each_task():
     ]
     summary = Summary(outcomes, ["x", "y"])
     assert [summary.loss_ratio(task, "mine") for task in summary.tasks] == pytest.approx([0.5, 2])
-    ends = {"loss_ratio_low": 2**-12.7062, "loss_ratio_high": 2**12.7062}  # Student's t with one degree of freedom
-    assert summary.figures("mine") == pytest.approx({"loss_ratio": 1, "optimism": 0.1, "seconds": 1} | ends, rel=1e-4)
+    t = 12.7062047  # Student's, with one degree of freedom
+    ends = {"loss_ratio_low": 2**-t, "loss_ratio_high": 2**t}
+    assert summary.figures("mine") == pytest.approx({"loss_ratio": 1, "optimism": 0.1, "seconds": 1} | ends)
     assert all(part in summary.markdown() for part in ("0.8500 ± 0.071", "1 of 2", "| b\\| |"))
 
 

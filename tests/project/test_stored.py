@@ -35,6 +35,8 @@ def test_a_run_is_read_reported_and_synced(syncs_here, stored, capsys):
     board = run.leaderboard()
     assert (run.state, len(board), board.index[0]) == ("ended", run.result["nodes"], run.result["winner"])
     assert board.score.iloc[0] <= run.result["score"], "which may be corrected for the winner's luck"
+    if run.result["format"] == 1:  # which has no such correction
+        assert board.score.iloc[0] == run.result["score"]
     # A score's adjustment is cross-fitted, so it differs a little from that of the predictions.
     slack = 0.15 if read_card(stored / "run/model").task.adjusts else 1e-5
     for node in board.dropna(subset="score").query("step != 'blend'").index:
