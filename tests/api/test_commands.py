@@ -1,5 +1,6 @@
 """The command as a process of its own, with its own Ray."""
 
+import fcntl
 import ipaddress
 import os
 import platform
@@ -32,6 +33,7 @@ from support import (
     write_task,
 )
 
+from dsray.journal.folder import RunFolder
 from dsray.sandbox.confinement.namespaces import namespaces_work
 
 SLOW = candidate(
@@ -226,4 +228,6 @@ def test_the_demo_ends_in_time_with_a_deep_tmpdir(tmp_path):
     assert result["stop_reason"] in ("time", "converged") and result["score"] < 450  # the mean alone scores 800
     for shown in ("Palmer", "body_mass_g", "rmse, minimize", "s left", "Winner", f"runs/{folder.name}/submission.csv"):
         assert shown in done.stdout
+    with RunFolder(folder).mlflow_log.open() as log:  # MLflow's process holds this lock until it has caught up
+        fcntl.flock(log, fcntl.LOCK_EX)
     assert not list(deep.iterdir()) and {path.name for path in tmp_path.iterdir()} == {"runs", deep.parent.name}
