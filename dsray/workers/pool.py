@@ -126,8 +126,11 @@ class RayPool:
         wait([remote.send("stop") for slot in slots if (remote := slot.remote) and slot.state == "ready"], 0.5)
         for slot in slots:
             slot.release()
+            slot.end_a_wait()
         for demand in self._demands.values():
             demand.ask_for(0)
+        for slot in slots:  # Ray ends the process if a thread frees one of its references while it shuts down
+            slot.thread.join()
 
     def _enqueue(self, queued: QueuedJob) -> None:
         self._job_queues[self.device_for(queued.job.needs.gpu)].put(queued)

@@ -10,6 +10,7 @@ from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from dsray.core.code.needs import Needs
 from dsray.core.jobs import FitJob, Job, JobResult
 from dsray.sandbox.job_files import WorkerSettings
 from dsray.workers.cluster import Closed, Cluster, Lost
@@ -23,6 +24,7 @@ _MOST_LOSSES = 8  # for any cause, since a job can take its whole machine down
 _STARTS = 5
 _IDLE_FOR = 120.0  # then a shared cluster gets the resources back
 _BLOCKED_AFTER = 30.0
+_NO_JOB = Job(name="", code="", needs=Needs(), time_limit=0, most_bytes=0)
 
 
 @dataclass(order=True)
@@ -87,7 +89,8 @@ class WorkerSlot:
         self._since = time.monotonic()
         self._suspect: QueuedJob | None = None  # what the last actor was running when it died
         self._due = not share.gpus  # to start without waiting for a job
-        threading.Thread(target=self._serve, daemon=True).start()
+        self.thread = threading.Thread(target=self._serve, daemon=True)
+        self.thread.start()
 
     @property
     def is_unplaced(self) -> bool:
@@ -133,6 +136,11 @@ class WorkerSlot:
             pass
         except Exception as error:  # noqa: BLE001 - the engine raises it
             self._context.on_error(error)
+
+    def end_a_wait(self) -> None:
+        """End one slot's wait for a job, by queueing one that is cancelled."""
+        (nothing := QueuedJob(-1, -1, _NO_JOB)).future.cancel()
+        self._job_queue.put(nothing)
 
     def release(self) -> None:
         remote, self.remote, self.state = self.remote, None, "resting"
