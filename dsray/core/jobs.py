@@ -90,7 +90,7 @@ class JobResult:
     failure: tuple[FailureKind, str] | None = None
     worker: int | None = None
     gpu_seconds: float = 0.0  # of a whole GPU
-    embed_seconds: float = 0.0  # of `seconds`, in fetching weights and in making or awaiting the embedding
+    embed_seconds: float = 0.0  # of `seconds`, in imports, in fetching weights, and in making or awaiting the embedding
     model: bytes = b""  # a pickle from the candidate, which only a confined process may load
     model_bytes: int = 0
     fetch_model: Callable[[], bytes] | None = None  # where it was left. It raises ConnectionError if that is lost.

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 from dsray.core.errors import DsrayError
-from dsray.core.jobs import FitJob, Job
+from dsray.core.jobs import FitJob, Job, ScriptJob
 from dsray.sandbox.bounded_log import BoundedLog
 from dsray.sandbox.downloads.weights import offline_environment
 from dsray.sandbox.environment import QUICK_MEMORY, bare_environment
@@ -36,12 +36,12 @@ class Supervisor:
 
     def __init__(self, settings: WorkerSettings, workspace: Path, shipped: str | None) -> None:
         adopt_orphans()  # in case the warm process dies and can't sweep up
-        fresh = settings.fresh_interpreter or settings.gpus > 0  # CUDA doesn't survive a fork
+        self._imported: set[str] = set()
         own_gpus = {name: os.environ[name] for name in _CUDA_SETTINGS if name in os.environ}
         environment = bare_environment(settings.threads) | QUICK_MEMORY | offline_environment(settings.hub)
         environment |= (own_gpus if settings.gpus else {"CUDA_VISIBLE_DEVICES": ""}) | {"HOME": str(workspace)}
         self._socket, self._shield = start_forker(
-            "dsray.sandbox.warm", workspace, shipped, environment, fresh, settings.confine
+            "dsray.sandbox.warm", workspace, shipped, environment, settings.fresh_interpreter, settings.confine
         )
 
     def await_ready(self) -> None:
@@ -58,6 +58,19 @@ class Supervisor:
     def close(self) -> None:
         self._socket.close()
 
+    def import_for(self, job: Job) -> bool:
+        """Have the warm process import the slow libraries in a job's code, and return whether any was new to it."""
+        if isinstance(job, ScriptJob):  # it runs in an interpreter of its own
+            return False
+        indent = "" if isinstance(job, FitJob) and job.needs.embedding else r"\s*"  # its `embed` has run already
+        lacking = (name for name in SLOW_LIBRARIES if name not in self._imported)
+        if names := [name for name in lacking if re.search(rf"(?m)^{indent}(import|from) {name}\b", job.code)]:
+            self._socket.sendall(" ".join(names).encode())
+            if self._socket.recv(len(READY)) != READY:
+                raise ConnectionError("the warm process died")
+            self._imported.update(names)
+        return bool(names)
+
     def run(
         self, job: Job, folder: JobFolder, log: BoundedLog, memory: int, unwanted: Callable[[], bool]
     ) -> tuple[int, tuple[FailureKind, str] | None]:
@@ -65,12 +78,10 @@ class Supervisor:
 
         Return its exit status and the limit that it broke, or raise ConnectionError if it can't be run.
         """
-        indent = "" if isinstance(job, FitJob) and job.needs.embedding else r"\s*"  # its `embed` has run already
-        slow = [name for name in SLOW_LIBRARIES if re.search(rf"(?m)^{indent}(import|from) {name}\b", job.code)]
         output, theirs = os.pipe()
         with os.fdopen(output, "rb", buffering=0) as pipe:
             with os.fdopen(theirs, "wb"):
-                socket.send_fds(self._socket, [os.fsencode("\0".join([str(folder.path), *slow]))], [theirs])
+                socket.send_fds(self._socket, [bytes(folder.path)], [theirs])
             started = watched = time.monotonic()
             breach = None
             sources: list[Any] = [self._socket, pipe]

@@ -16,13 +16,22 @@ from pathlib import Path
 from typing import NoReturn
 
 from dsray.core.utils.garbage import before_forking
+from dsray.sandbox.confinement import gpus
 from dsray.sandbox.forker import READY, prepare_to_fork, serve_and_sweep_up
 from dsray.sandbox.job import run_job
 from dsray.sandbox.job_files import JobFolder
 from dsray.sandbox.reaper import kill_descendants
 
 KILL = b"!"
-SLOW_LIBRARIES = ("torch", "timm", "transformers", "xgboost", "catboost")  # imported once a job needs them
+# Imported once a job needs them, with the parts that they would otherwise import in each job.
+SLOW_LIBRARIES = {
+    "torch": ("torch", "torch._dynamo"),  # any optimizer imports the latter
+    "timm": ("timm",),
+    "transformers": ("transformers.modeling_utils", "transformers.models.auto.modeling_auto"),
+    "chronos": ("chronos",),
+    "xgboost": ("xgboost",),
+    "catboost": ("catboost",),
+}
 _LIBRARIES = (
     "dsray.sandbox.candidate",
     "sklearn.ensemble",
@@ -33,6 +42,7 @@ _LIBRARIES = (
 
 
 def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool, confine: bool) -> None:
+    """Answer the actor. It sends either libraries to import, or a job's folder with the file for its log."""
     namespaces = prepare_to_fork(workspace, confine)
     if not fresh_interpreter:
         _load_libraries()
@@ -45,13 +55,17 @@ def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool, confin
         message, files, _, _ = socket.recv_fds(actor, 8192, 1)
         if not message:
             return
-        if not files:  # a kill that crossed with the job's own end
+        if not (request := os.fsdecode(message.lstrip(KILL))):  # a kill that crossed with the job's own end
             continue
-        folder, *slow = os.fsdecode(message.lstrip(KILL)).split("\0")
-        if slow and not fresh_interpreter:
-            _import(slow)
+        if not files:
+            if not fresh_interpreter:
+                _import(module for library in request.split() for module in SLOW_LIBRARIES[library])
+            actor.sendall(READY)
+            continue
+        # CUDA can't be used in the fork of a process that has started it, as some library may on its import.
+        fresh_interpreter = fresh_interpreter or gpus.are_open()
         if (child := os.fork()) == 0:
-            _become_job(JobFolder(Path(folder)), files[0], namespaces, fresh_interpreter)
+            _become_job(JobFolder(Path(request)), files[0], namespaces, fresh_interpreter)
         os.close(files[0])
         status = _wait(child, actor, child_ended)
         with contextlib.suppress(OSError):  # where orphans can't be adopted, their group is the best handle

@@ -94,7 +94,8 @@ class Worker:
             if isinstance(job, FitJob) and job.needs.embedding:
                 embeddings = self._workspace / "embeddings" / job.needs.embedding / "vectors"
                 result = self._embed(job, downloads, embeddings)
-            shared = time.monotonic() - started if job.needs.pretrained or job.needs.packages or embeddings else 0.0
+            prepared = self._supervisor.import_for(job) or job.needs.pretrained or job.needs.packages or embeddings
+            shared = time.monotonic() - started if prepared else 0.0
             if result is None or result.failure is None:
                 earlier = result.log if result else ""
                 result = self._run(job, started + finish_in, downloads, embeddings)
@@ -154,6 +155,7 @@ class Worker:
                     (stale / vectors.name).unlink(missing_ok=True)
                 limit = max(job.time_limit, job.embed_limit)
                 task = EmbedJob(name=job.name, code=job.code, needs=job.needs, time_limit=limit, most_bytes=0)
+                self._supervisor.import_for(task)
                 return self._run(task, float("inf"), downloads, None, keep_as=vectors)
             time.sleep(0.1)
         raise Interrupted("it was cancelled")

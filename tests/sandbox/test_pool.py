@@ -1,6 +1,7 @@
 """GPUs, which are only declared here, and what the pool does when a machine or a job is at fault."""
 
 import contextlib
+import importlib.util
 import os
 import socket
 import subprocess
@@ -33,6 +34,7 @@ from dsray.core.code.needs import read_needs
 from dsray.core.code.space import InvalidCandidate
 from dsray.core.options import SandboxOptions
 from dsray.sandbox import transfer
+from dsray.sandbox.confinement import gpus
 from dsray.workers.allocation import plan
 from dsray.workers.cluster import Lost
 from dsray.workers.local_ray import open_cluster
@@ -125,6 +127,29 @@ def test_gpu_jobs_are_unconfined_only_on_request(shared_ray, tmp_path):
             jobs = [pool.submit(job_for(code), 0) for code in reads]
             assert ["PermissionError" in str(job.result(120).failure) for job in jobs] == [True, confine]
         assert event[-1].confined == confine
+
+
+def test_a_gpu_worker_imports_a_slow_library_once_and_not_in_a_jobs_time(shared_ray):
+    need(importlib.util.find_spec("xgboost"), "the boosting extra is not installed")
+    code = candidate("print('xgboost' in sys.modules)\nimport xgboost", "GPU = True")
+    with open_pool(workers=1, threads=1) as pool:
+        first, second = (pool.submit(job_for(code), 0).result(120) for _ in range(2))
+    assert (first.log.strip(), second.log.strip()) == ("True", "True") and second.gpu_seconds > 0
+    assert first.embed_seconds > 0 == second.embed_seconds
+
+
+def test_no_thread_of_a_closed_pool_is_left_to_touch_ray_as_it_shuts_down(shared_ray):
+    with open_pool(workers=1, threads=1, fresh_interpreter=True) as pool:
+        threads = [slot.thread for slot in pool._allocation.slots]
+    assert threads and not any(thread.is_alive() for thread in threads)
+
+
+def test_a_process_knows_whether_it_has_opened_a_gpu(tmp_path, monkeypatch):
+    (device := tmp_path / "nvidiactl").touch()
+    monkeypatch.setattr(gpus, "devices", lambda: [device])
+    assert not gpus.are_open()
+    with device.open():
+        assert gpus.are_open()
 
 
 def test_a_worker_that_is_killed_as_it_loads_the_libraries_is_replaced(own_workers):

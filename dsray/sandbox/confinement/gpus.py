@@ -26,3 +26,9 @@ if importlib.util.find_spec("torch"):
 def devices() -> list[Path]:
     """Return the GPUs' device files. There are none where GPUs are only declared. `dxg` is WSL's."""
     return [*Path("/dev").glob("nvidia*"), *Path("/dev").glob("dxg")]
+
+
+def are_open() -> bool:
+    """Return whether this process has a GPU's device file open, as it does once it has started CUDA."""
+    files = {device.resolve() for device in devices()}
+    return bool(files) and any(handle.resolve() in files for handle in Path("/proc/self/fd").iterdir())
