@@ -47,7 +47,7 @@ def run_cell(cell: Cell, folder: Path, share: CellShare, environment: dict[str, 
     command = _peer_command(cell, folder) if cell.command else resume if earlier.nodes else _run_command(cell, run)
     if not cell.command:  # a resume replaces the last share, even by none
         own = cell.preset[1]
-        options = ({"machines": ""} if earlier.nodes else {}) | share.options
+        options = ({"machines": ""} if earlier.nodes else {}) | share.options_for(own)
         command += [word for name in options if name not in own for word in ("--set", f"{name}={options[name]}")]
     began, seen = time.monotonic() - earlier.elapsed, None
 

@@ -3,9 +3,9 @@
 import contextlib
 import itertools
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Protocol
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import psutil
 
@@ -13,7 +13,7 @@ from dsray.core.errors import DsrayError
 from dsray.core.options import SandboxOptions
 from dsray.workers.autoscaling import Demand
 from dsray.workers.cluster import Cluster
-from dsray.workers.shares import Machine, this_machine
+from dsray.workers.shares import Machine, cpu_shares, this_machine
 
 _DRIVERS_FOR_A_CORE, _DRIVER_MEMORY = 4, 1_500_000_000
 
@@ -25,6 +25,15 @@ class CellShare:
     options: dict[str, str] = field(default_factory=dict, compare=False)  # for a strategy
     cpus: tuple[int, ...] = ()  # of this machine, to run on
     variables: dict[str, str] = field(default_factory=dict, compare=False)  # of the environment
+    part: Machine | None = field(default=None, compare=False)  # of this machine
+
+    def options_for(self, own: Mapping[str, Any]) -> dict[str, str]:
+        """Return the options that keep a strategy on this share, given the cell's own."""
+        if self.part is None:
+            return self.options
+        wanted = SandboxOptions.model_validate({name: own[name] for name in ("workers", "threads") if name in own})
+        workers = cpu_shares(self.part, wanted, wanted.workers, crowd=True)
+        return {"memory": str(self.part.memory // len(workers))}
 
 
 class Shares(Protocol):
@@ -44,14 +53,17 @@ class LocalShares:
             raise DsrayError(f"This machine can't set {cores} cores apart for a cell. Lower --cores, or leave it out.")
         cpus, count = sorted(os.sched_getaffinity(0)), machine.cores // cores
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(machine.gpus)))).split(",")
-        each, memory = machine.gpus // count, {"memory": str(machine.memory // machine.cores)}
+        each, part = (
+            machine.gpus // count,
+            replace(machine, cores=cores, memory=machine.memory * cores // machine.cores),
+        )
         self._shares = [
             CellShare(
                 str(place),
                 cores,
-                memory,
-                tuple(cpus[place * cores : (place + 1) * cores]),
-                {"CUDA_VISIBLE_DEVICES": ",".join(gpus[place * each : (place + 1) * each])},
+                cpus=tuple(cpus[place * cores : (place + 1) * cores]),
+                variables={"CUDA_VISIBLE_DEVICES": ",".join(gpus[place * each : (place + 1) * each])},
+                part=part,
             )
             for place in range(count)
         ]

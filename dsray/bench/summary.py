@@ -24,10 +24,11 @@ class Summary:
     def of(self, task: str | None = None, solver: str | None = None) -> list[Outcome]:
         return [o for o in self._outcomes if task in (None, o.task) and solver in (None, o.solver)]
 
-    def loss_ratio(self, task: str, solver: str, seed: int | None = None) -> float | None:
-        """Return the solver's mean loss over that of the best baseline."""
-        own, bars = self._loss(task, solver, seed), _known(self._loss(task, name) for name in self._baseline)
-        return own / min(bars) if own and bars else None
+    def loss_ratio(self, task: str, solver: str, seed: int | None = None, other: str | None = None) -> float | None:
+        """Return the solver's mean loss over another's, or over that of the best baseline."""
+        bars = [self._loss(task, other, seed)] if other else [self._loss(task, name) for name in self._baseline]
+        own = self._loss(task, solver, seed)
+        return own / min(filter(None, bars)) if own and any(bars) else None
 
     def figures(self, solver: str) -> dict[str, float]:
         """Return a solver's known figures, over all tasks."""
@@ -50,14 +51,9 @@ class Summary:
 
     def _paired(self, solver: str, other: str | None) -> list[float]:
         """Return the solver's losses over another's, or over the best baseline's: by task, or else by seed."""
-
-        def ratio(task: str, seed: int | None = None) -> float | None:
-            own, theirs = self._loss(task, solver, seed), other and self._loss(task, other, seed)
-            return self.loss_ratio(task, solver, seed) if other is None else own / theirs if own and theirs else None
-
         if len(self.tasks) > 1:
-            return _known(map(ratio, self.tasks))
-        return _known(ratio(outcome.task, outcome.seed) for outcome in self.of(solver=solver))
+            return _known(self.loss_ratio(task, solver, other=other) for task in self.tasks)
+        return _known(self.loss_ratio(one.task, solver, one.seed, other) for one in self.of(solver=solver))
 
     def markdown(self) -> str:
         compared = [solver for solver in self.solvers if self._baseline and solver not in self._baseline]

@@ -197,3 +197,9 @@ def test_a_clusters_shares_are_parts_of_machines_or_several():
     ]
     assert list(divided(machines, 4)) == [["a/4"], ["a/4"], ["b/2", "c/2"]]
     assert chosen_parts(machines, ["a/4", "c.lan"]) == [Machine("a", "a.lan", 4, 400, 0), machines[2]]
+
+
+@pytest.mark.parametrize(("own", "gigabytes"), [({}, 4), ({"threads": 8}, 16), ({"workers": 1}, 64)])
+def test_a_cells_workers_divide_all_the_memory_of_its_share(own, gigabytes):
+    share = CellShare("0", 32, part=Machine("", "this machine", 32, 64 * 10**9, 0))
+    assert share.options_for(own) == {"memory": str(gigabytes * 10**9)}
