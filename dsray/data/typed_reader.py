@@ -286,7 +286,10 @@ def _spread(distinct: pd.Series, codes: np.ndarray) -> pd.Series:
 
 
 def _thinned(values: Any) -> Any:
-    return values[:: len(values) // _MOST_VALUES + 1]
+    """Return a sample of a long column. It is random, since rows often repeat in a cycle, as sensors' readings do."""
+    if len(values) <= _MOST_VALUES:
+        return values
+    return values.take(np.random.default_rng(0).integers(len(values), size=_MOST_VALUES))
 
 
 def _usual_years(times: pd.Series) -> np.ndarray:

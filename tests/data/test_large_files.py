@@ -92,3 +92,9 @@ def test_numbers_are_narrowed_only_where_that_is_exact(monkeypatch):
     kinds = (narrow := wide.narrowed()).train.dtypes.astype(str).to_dict()
     assert kinds == {"size": "float64", "count": "float32", "flag": "int8", "single": "float32", "late": "float64"}
     pd.testing.assert_frame_equal(narrow.training_rows(), wide.train)
+
+
+def test_a_long_column_is_judged_by_all_the_steps_of_its_cycle(monkeypatch):
+    monkeypatch.setattr("dsray.data.typed_reader._MOST_VALUES", 250)
+    table = pd.DataFrame({"reading": np.arange(999) % 4 * 1000 + np.arange(999) / 1000, "y": np.arange(999) % 7 / 2})
+    assert infer(table, target="y")[0].spec.columns[0].spelling.largest == pytest.approx(3001, abs=1)
