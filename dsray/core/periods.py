@@ -37,7 +37,8 @@ def as_times(rows: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     if not pd.api.types.is_numeric_dtype(rows[columns[1]]) and not rows[columns[1]].astype("str").str.isdigit().any():
         second = second + 1  # months' names count from 0
     if re.search("(?i)week|wk", columns[1]):
-        return pd.to_datetime(year * 1000 + second * 10 + 1, format="%G%V%u", errors="coerce")
+        mondays = (year * 1000 + second * 10 + 1).map("{:.0f}".format)
+        return pd.to_datetime(mondays, format="%G%V%u", errors="coerce")
     month = second * 3 - 2 if re.search("(?i)quarter|qtr", columns[1]) else second
     parts = dict(zip(("year", "month", "day", "hour", "minute"), (year, month, *(finer or [1])), strict=False))
     return pd.Series(pd.to_datetime(pd.DataFrame(parts), errors="coerce"))

@@ -53,20 +53,23 @@ class Runner:
     @contextlib.contextmanager
     def open(self, batch: Batch) -> Iterator[Predict]:
         """Yield a function that predicts the batch's rows, or others with their keys and files."""
-        with self._turn:
-            if not self._models.close.alive:
-                self._models = self._start()
-            with tempfile.TemporaryDirectory(dir=self._models.media, ignore_cleanup_errors=True) as folder:
-                histories, sides = self._provide(batch, Path(folder))
-                predict = functools.partial(self._predict, histories=histories, sides=sides)
-                yield lambda rows: self._card.adjustment.apply(self._predict_all(predict, rows, batch.files))
+        with self._in_use(), tempfile.TemporaryDirectory(dir=self._models.media, ignore_cleanup_errors=True) as folder:
+            histories, sides = self._provide(batch, Path(folder))
+            predict = functools.partial(self._predict, histories=histories, sides=sides)
+            yield lambda rows: self._card.adjustment.apply(self._predict_all(predict, rows, batch.files))
 
     def predict_part(self, features: pd.DataFrame) -> np.ndarray:
         """Predict some of a table's rows, with a model that reads nothing else."""
+        with self._in_use():
+            return self._card.adjustment.apply(self._predict(features, {}, NO_SIDES, is_part=True))
+
+    @contextlib.contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """Take the models' process for one caller, and start it again if it has ended."""
         with self._turn:
             if not self._models.close.alive:
                 self._models = self._start()
-            return self._card.adjustment.apply(self._predict(features, {}, NO_SIDES, is_part=True))
+            yield
 
     def _start(self) -> SavedModels:
         card = self._card

@@ -49,7 +49,8 @@ def fit_with_features(train: Train, X: pd.DataFrame, y: Array, context: Context)
     usual = added.median().fillna(0)  # the code may not expect missing values
 
     def joined(rows: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
-        return rows.join(added.fillna(usual).set_axis(rows.index), rsuffix="_again")
+        added = added.fillna(usual).rename(columns={name: f"{name}_again" for name in rows})
+        return pd.concat([rows, added.set_axis(rows.index)], axis=1)
 
     model = train(joined(X, added), target if LOG_TARGET else y, context)
 

@@ -37,11 +37,18 @@ def test_a_run_is_read_reported_and_synced(syncs_here, stored, capsys):
     assert board.score.iloc[0] <= run.result["score"], "which may be corrected for the winner's luck"
     if run.result["format"] == 1:  # which has no such correction
         assert board.score.iloc[0] == run.result["score"]
-    # A score's adjustment is cross-fitted, so it differs a little from that of the predictions.
-    slack = 0.15 if read_card(stored / "run/model").task.adjusts else 1e-5
     for node in board.dropna(subset="score").query("step != 'blend'").index:
-        held = run.predictions(node)
-        assert (held.actual - held.predicted).abs().max() == pytest.approx(board.score[node], rel=slack)
+        held, files = run.predictions(node), stored.glob(f"run/nodes/{node:03}/fold-*.npz")
+        saved = np.sort(np.concatenate([np.load(one)["held"] for one in files]))
+        shown = np.sort(held.predicted)
+        assert min(np.ptp(shown - saved), np.ptp(shown / saved)) < 1e-9, "an adjustment may shift or scale them"
+        if not read_card(stored / "run/model").task.adjusts:  # or its score is that of adjusted predictions
+            assert (held.actual - held.predicted).abs().max() == pytest.approx(board.score[node], rel=1e-5)
+    journal = map(json.loads, (stored / "run/journal.jsonl").read_text().splitlines())
+    ends = [entry["event"] for entry in journal if entry["event"]["type"] == "node_finished"]
+    assert board.query("status == 'complete'").score.to_dict() == {
+        end["node"]: end["score"]["value"] for end in ends if end["score"]
+    }
     pd.testing.assert_frame_equal(pd.read_csv(run.export("again.csv")), submission)
     assert board.name.iloc[0] in run.report().read_text()
     assert command_here(capsys, "sync", "run").returncode == 0

@@ -82,17 +82,21 @@ class Schedule:
         if not self._refits:
             return []
         nodes = (self._run.tree.nodes[node] for node in sorted(weights, key=lambda node: -weights[node]))
-        # A sample gains from a refit only if that brings it later rows.
-        nodes = (node for node in nodes if node.request.rows is None or self._task.dataset.splitter.times is not None)
-        return [node for node in nodes if not node.refitted and node.id not in self.refits_begun]
+        return [
+            one for one in nodes if self._gains_from_refit(one) and not one.refitted and one.id not in self.refits_begun
+        ]
 
     def refit_seconds(self, node: Node) -> float:
         return (node.fold_seconds or 0) * (1 if node.request.rows else self._growth) * _SLACK
 
+    def _gains_from_refit(self, node: Node) -> bool:
+        """Return whether a refit brings a node more rows or, if it trains on a sample, later ones."""
+        return node.request.rows is None or self._task.dataset.splitter.times is not None
+
     @property
     def _needs_refits(self) -> bool:
         leader = self._run.tree.leader
-        if leader and leader.request.rows and self._task.dataset.splitter.times is None:
+        if leader and not self._gains_from_refit(leader):
             return False
         return self._task.spec.series is not None or (self._refits and self._task.serves_one_model)
 

@@ -128,9 +128,9 @@ def features_of(table: pd.DataFrame, sides: list[tuple[Any, pd.DataFrame]], fold
         paths |= {str(path.relative_to(folder)): str(path) for path in folder.rglob("*.*")}
         own[column.name] = own[column.name].map(lambda cell, paths=paths: paths.get(cell) or paths[Path(cell).name])
     for join, side in sides:
-        parts.append(
-            join.features(join.lookup(side), join.own_cells(table).join(own[list(TASK["as_of"])], rsuffix="_"))
-        )
+        cells = join.own_cells(table)
+        times = own[[name for name in TASK["as_of"] if name not in cells]]
+        parts.append(join.features(join.lookup(side), cells.join(times)))
     return pd.concat([*parts, own_ages(own, TASK["as_of"], TASK["aged"])], axis=1)
 
 
