@@ -82,6 +82,11 @@ class ScriptJob(Job):
     """A free script. Its output is its submission's file name, a newline, and the file's content."""
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ProbeJob(Job):
+    """A module that is only imported, as a candidate's is, to show that it can be."""
+
+
 @dataclass(frozen=True)
 class JobResult:
     seconds: float

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from dsray.core.code.neighbours import provided_modules
-from dsray.core.jobs import FitJob, Job, PermuteJob, PredictJob, ScriptJob
+from dsray.core.jobs import FitJob, Job, PermuteJob, PredictJob, ProbeJob, ScriptJob
 from dsray.core.utils.strings import first_line, last_line
 from dsray.problems import InvalidPredictions
 from dsray.problems.dataset import Dataset, with_paths
@@ -64,6 +64,8 @@ def call_candidate(job: Job, setup: JobSetup, dataset: Dataset, scratch: Path, o
             outcome = output, _predict_new(job, setup, dataset)
         elif isinstance(job, PermuteJob):
             outcome = output, _permute(job, dataset)
+        elif isinstance(job, ProbeJob):
+            outcome = output, _load(job.code, scratch).__name__.encode()
         else:
             outcome = output, _embed(job, setup, _with_media(dataset, setup), scratch)
     except BaseException as error:  # noqa: BLE001 - whatever a candidate raises is its node's result

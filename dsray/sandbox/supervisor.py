@@ -21,7 +21,7 @@ from dsray.sandbox.environment import QUICK_MEMORY, bare_environment
 from dsray.sandbox.forker import READY, start_forker
 from dsray.sandbox.job_files import JobFolder, WorkerSettings
 from dsray.sandbox.reaper import adopt_orphans, kill_descendants, memory_of_descendants
-from dsray.sandbox.warm import KILL, SLOW_LIBRARIES
+from dsray.sandbox.warm import KILL, SLOW_LIBRARIES, STOP_FORKING
 
 if TYPE_CHECKING:
     from dsray.core.node import FailureKind
@@ -65,11 +65,13 @@ class Supervisor:
         indent = "" if isinstance(job, FitJob) and job.needs.embedding else r"\s*"  # its `embed` has run already
         lacking = (name for name in SLOW_LIBRARIES if name not in self._imported)
         if names := [name for name in lacking if re.search(rf"(?m)^{indent}(import|from) {name}\b", job.code)]:
-            self._socket.sendall(" ".join(names).encode())
-            if self._socket.recv(len(READY)) != READY:
-                raise ConnectionError("the warm process died")
+            self._ask(" ".join(names))
             self._imported.update(names)
         return bool(names)
+
+    def stop_forking(self) -> None:
+        """Have each later job start a new interpreter."""
+        self._ask(STOP_FORKING)
 
     def run(
         self, job: Job, folder: JobFolder, log: BoundedLog, memory: int, unwanted: Callable[[], bool]
@@ -100,6 +102,11 @@ class Supervisor:
             kill_descendants()
             raise ConnectionError("the warm process died")
         return int(status), breach
+
+    def _ask(self, request: str) -> None:
+        self._socket.sendall(request.encode())
+        if self._socket.recv(len(READY)) != READY:
+            raise ConnectionError("the warm process died")
 
     def _breach(self, job: Job, seconds: float, memory: int, unwanted: bool) -> tuple[FailureKind, str] | None:
         if unwanted:

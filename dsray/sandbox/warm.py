@@ -23,6 +23,7 @@ from dsray.sandbox.job_files import JobFolder
 from dsray.sandbox.reaper import kill_descendants
 
 KILL = b"!"
+STOP_FORKING = "fresh"
 # Imported once a job needs them, with the parts that they would otherwise import in each job.
 SLOW_LIBRARIES = {
     "torch": ("torch", "torch._dynamo"),  # any optimizer imports the latter
@@ -42,7 +43,7 @@ _LIBRARIES = (
 
 
 def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool, confine: bool) -> None:
-    """Answer the actor. It sends either libraries to import, or a job's folder with the file for its log."""
+    """Answer the actor. It sends libraries to import, `STOP_FORKING`, or a job's folder with the file for its log."""
     namespaces = prepare_to_fork(workspace, confine)
     if not fresh_interpreter:
         _load_libraries()
@@ -58,6 +59,7 @@ def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool, confin
         if not (request := os.fsdecode(message.lstrip(KILL))):  # a kill that crossed with the job's own end
             continue
         if not files:
+            fresh_interpreter |= request == STOP_FORKING
             if not fresh_interpreter:
                 _import(module for library in request.split() for module in SLOW_LIBRARIES[library])
             actor.sendall(READY)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dsray.core.errors import DsrayError
-from dsray.core.jobs import EmbedJob, FitJob, Job, JobResult, ScriptJob
+from dsray.core.jobs import EmbedJob, FitJob, Job, JobResult, ProbeJob
 from dsray.core.utils.files import locked
 from dsray.sandbox import job_outputs
 from dsray.sandbox.bounded_log import BoundedLog
@@ -130,12 +130,16 @@ class Worker:
         return Downloads(fetch(job.needs.pretrained, self._settings.hub), packages)
 
     def _probe_gpu(self) -> None:
+        """Check that a job can use the GPU. If a fork can't, jobs start new interpreters."""
         from dsray.core.code.needs import Needs
 
         name = f"probe-{time.monotonic_ns()}"
-        job = ScriptJob(name=name, code=gpus.PROBE, needs=Needs(gpu=True), time_limit=120, most_bytes=1)
+        job = ProbeJob(name=name, code=gpus.PROBE, needs=Needs(gpu=True), time_limit=120, most_bytes=100)
         if failure := self.run(job, job.time_limit).failure:
-            cause = failure[1].strip().splitlines()[-1]
+            self._supervisor.stop_forking()
+            failure = self.run(job, job.time_limit).failure
+        if failure:
+            cause = failure[1].strip().splitlines()[-1].removeprefix("SystemExit: ")
             if cause.startswith("torch"):
                 raise DsrayError(f"{cause}. Install a build for an older CUDA from pytorch.org, or update the driver")
             advice = (

@@ -157,7 +157,7 @@ def test_without_namespaces_jobs_are_still_confined(tmp_path):
 
 
 def test_a_user_who_is_not_root_can_confine_a_fresh_interpreter_with_its_files_in_shared_memory(tmp_path):
-    """As each GPU job is. Such a user's namespace is refused to a process that has threads."""
+    """Such a user's namespace is refused to a process that has threads."""
     need_landlock()
     as_user = [] if os.geteuid() else ["unshare", "--map-user=1000", "--map-group=1000"]
     need(sys.platform == "linux" and namespaces_work(tmp_path), "this user may not make namespaces")

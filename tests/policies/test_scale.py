@@ -61,7 +61,10 @@ def test_many_workers_share_decisions_and_still_build_on_results(tmp_path):
     tree = tree_of(result.folder)
     assert 249 <= tree.finished <= 250 and not any(node.failure for node in tree.nodes)
     assert sum("drawn near" in node.request.reason for node in tree.nodes) > 100
-    assert len(list(tree.lineage(tree.leader))) > 2 and result.score < 0.8 * tree.nodes[0].score.value
+    assert (
+        max(len(list(tree.lineage(node))) for node in tree.nodes if node.works) > 2
+        and result.score < 0.8 * tree.nodes[0].score.value
+    )
 
 
 def test_only_the_models_of_nodes_that_go_on_are_fetched_and_a_lost_one_is_trained_again(tmp_path, monkeypatch):

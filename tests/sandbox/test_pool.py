@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from probing_workers import IS_A_FORK
 from support import (
     candidate,
     dsray_command,
@@ -39,6 +40,7 @@ from dsray.workers.allocation import plan
 from dsray.workers.cluster import Lost
 from dsray.workers.local_ray import open_cluster
 from dsray.workers.pool import RayPool
+from dsray.workers.remote import Remote
 from dsray.workers.shares import Machine
 
 SHOW = "print(repr(os.environ['CUDA_VISIBLE_DEVICES']))"
@@ -129,13 +131,31 @@ def test_gpu_jobs_are_unconfined_only_on_request(shared_ray, tmp_path):
         assert event[-1].confined == confine
 
 
-def test_a_gpu_worker_imports_a_slow_library_once_and_not_in_a_jobs_time(shared_ray):
+@pytest.fixture
+def probe_fails(shared_ray, monkeypatch):
+    start = Remote.start
+
+    def when(name):
+        monkeypatch.setattr(Remote, "start", lambda self, _, *rest: start(self, f"probing_workers:{name}", *rest))
+
+    return when
+
+
+def test_gpu_jobs_are_forks_whose_slow_libraries_are_imported_once_and_not_in_their_time(probe_fails):
     need(importlib.util.find_spec("xgboost"), "the boosting extra is not installed")
+    probe_fails("never")
     code = candidate("print('xgboost' in sys.modules)\nimport xgboost", "GPU = True")
     with open_pool(workers=1, threads=1) as pool:
         first, second = (pool.submit(job_for(code), 0).result(120) for _ in range(2))
     assert (first.log.strip(), second.log.strip()) == ("True", "True") and second.gpu_seconds > 0
     assert first.embed_seconds > 0 == second.embed_seconds
+
+
+def test_where_cuda_fails_in_a_fork_gpu_jobs_start_new_interpreters(probe_fails):
+    probe_fails("in_a_fork")
+    with open_pool(workers=1, threads=1) as pool:
+        result = pool.submit(job_for(candidate(f"print({IS_A_FORK})", "GPU = True")), 0).result(120)
+    assert (result.failure, result.log.strip()) == (None, "False")
 
 
 def test_no_thread_of_a_closed_pool_is_left_to_touch_ray_as_it_shuts_down(shared_ray):
