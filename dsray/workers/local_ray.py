@@ -15,7 +15,7 @@ from dsray.sandbox.confinement.landlock import check_confinement, landlock_works
 from dsray.sandbox.environment import bare_environment
 from dsray.workers.cluster import DRIVER_SETTINGS, Closed, Cluster, environment, init_quietly
 from dsray.workers.head import ADDRESS_FILE
-from dsray.workers.ray_internals import forget_token
+from dsray.workers.ray_internals import forget_token, private_driver
 from dsray.workers.shares import Machine, cpu_shares, this_machine, why_unfit
 
 _LONGEST_RAY_FOLDER = 43  # bytes; its sockets' paths must fit the kernel's limit
@@ -92,7 +92,7 @@ class LocalRay(Cluster):
                 return
             forget_token()
             address = (self._work / ADDRESS_FILE).read_text()
-            init_quietly(address, _node_ip_address="127.0.0.1", _temp_dir=str(self._ray_folder))
+            init_quietly(address, **private_driver(self._ray_folder))
             self._connected = True
 
     def machines(self) -> list[Machine]:

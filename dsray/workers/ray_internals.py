@@ -3,17 +3,36 @@
 import contextlib
 import logging
 import sys
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
+# A raylet must be given two agents, and lives as long as they do. `cat` ends when the raylet does.
+_WITHOUT_AGENTS = {"--dashboard_agent_command": "cat", "--runtime_env_agent_command": "cat"} | dict.fromkeys(
+    ("--metrics-agent-port", "--metrics_export_port", "--dashboard_agent_listen_port", "--runtime_env_agent_port"), "-1"
+)
+
 
 def skip_unused_processes() -> None:
-    """Keep a local Ray from starting its dashboard and monitors, which would double its start-up and memory."""
+    """Keep a local Ray from starting its dashboard, monitors and agents, which would double its start-up and memory."""
     sys.modules["ray.dashboard.optional_deps"] = None  # type: ignore[assignment]
+    from ray._private import services
     from ray._private.node import Node
 
     for unused in ("start_monitor", "start_log_monitor", "start_api_server"):
         setattr(Node, unused, lambda *_, **__: None)
+    start = services.start_ray_process
+
+    def without_agents(command: list[str], kind: str, **how: Any) -> Any:
+        last_word = [f"{flag}={value}" for flag, value in _WITHOUT_AGENTS.items() if kind == "raylet"]
+        return start([*command, *last_word], kind, **how)
+
+    services.start_ray_process = without_agents  # type: ignore[assignment]
+
+
+def private_driver(folder: Path) -> dict[str, Any]:
+    """Return the arguments with which `ray.init` joins a local Ray. That has no agent to set up a hook's environment."""
+    return {"_node_ip_address": "127.0.0.1", "_temp_dir": str(folder), "_skip_env_hook": True}
 
 
 def without_worker_reports() -> contextlib.AbstractContextManager[Any]:
