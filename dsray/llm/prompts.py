@@ -41,7 +41,8 @@ class Prompts:
             loader=jinja2.DictLoader(sources), undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
         self._templates.filters["clip"] = _clip
-        for name in sources:
+        usual = gather_prompts(None)
+        for name in (name for name in sources if sources[name] != usual.get(name)):  # the others compile when used
             try:
                 self._templates.get_template(name)
             except jinja2.TemplateSyntaxError as error:

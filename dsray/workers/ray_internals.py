@@ -31,7 +31,7 @@ def skip_unused_processes() -> None:
 
 
 def private_driver(folder: Path) -> dict[str, Any]:
-    """Return the arguments with which `ray.init` joins a local Ray. That has no agent to set up a hook's environment."""
+    """Return the arguments for `ray.init` to join a local Ray, which has no agent to set up a hook's environment."""
     return {"_node_ip_address": "127.0.0.1", "_temp_dir": str(folder), "_skip_env_hook": True}
 
 
