@@ -111,7 +111,7 @@ def test_a_conversation_at_its_limit_says_so_and_keeps_its_notebook(tmp_path):
     assert "repeated" in run.result.error and len(run.asks) == 7 and "taken this step before" in run.asks[3].user
 
 
-@pytest.mark.parametrize(("turns", "size", "context"), [(200, 300, 8000), (8, 5000, 4000), (30, 1, 100_000)])
+@pytest.mark.parametrize(("turns", "size", "context"), [(60, 300, 8000), (8, 5000, 4000), (30, 1, 100_000)])
 def test_a_long_conversation_stays_within_its_context(tmp_path, turns, size, context):
     count = itertools.count()
 

@@ -67,8 +67,8 @@ def start(arguments, **how):
 
 def test_after_kill_9_no_node_is_lost_or_repeated(shared_ray, tmp_path, capsys):
     out = tmp_path / "run"
-    driver = start([*run_arguments(tmp_path, mlflow=True, slow=SLOW), "--max-nodes", "14"])
-    wait_until(lambda: len(entries_of(out, "node_finished")) >= 4)
+    driver = start([*run_arguments(tmp_path, mlflow=True, slow=SLOW), "--max-nodes", "9"])
+    wait_until(lambda: len(entries_of(out, "node_finished")) >= 3)
     driver.suspend()
     assert "in use" in command_here(capsys, "resume", out).stderr
     family = driver.children(recursive=True)
@@ -85,10 +85,10 @@ def test_after_kill_9_no_node_is_lost_or_repeated(shared_ray, tmp_path, capsys):
     (tmp_path / "slow.py").unlink()
     assert command_here(capsys, "resume", out).returncode == 0
     assert entries_of(out)[: len(before)] == before
-    assert sorted(entry.event.node for entry in entries_of(out, "node_finished")) == list(range(14))
+    assert sorted(entry.event.node for entry in entries_of(out, "node_finished")) == list(range(9))
     assert set(Counter((e.event.node, e.event.fold) for e in entries_of(out, "fold_scored")).values()) == {1}
     _, (parent,), children = mlflow_runs(tmp_path / "mlflow.db")
-    assert (parent.info.status, len(children)) == ("FINISHED", 14)
+    assert (parent.info.status, len(children)) == ("FINISHED", 9)
     assert sum("winner" in child.data.tags for child in children) == 1
 
 

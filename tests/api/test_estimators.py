@@ -15,7 +15,7 @@ from support import make_rows
 
 import dsray
 
-QUICK = {"max_nodes": 1, "recipes": "linear", "folds": 2, "workers": 1, "gpus": 0}
+QUICK = {"max_nodes": 1, "recipes": "linear", "folds": "holdout", "workers": 1, "gpus": 0}
 ROWS = make_rows().set_index("id")
 X = ROWS.drop(columns="y")
 

@@ -37,10 +37,10 @@ def task(tmp_path):
 
 
 @pytest.mark.parametrize("workflow", ["aide", "automind", "dsagent"])
-def test_a_broken_draft_is_repaired_and_then_improved(workflow, task, tmp_path, monkeypatch):
+def test_a_broken_draft_is_repaired_and_then_improved(workflow, syncs_here, task, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("API_KEY", KEY)
     options = {"max_iterations": 7, workflow: {"num_drafts": 2, "debug_prob": 1, "case_dir": tmp_path / "cases"}}
-    options |= {"workflow": workflow, "mlflow": workflow == "dsagent", "folds": 2, "enable_rag": False}
+    options |= {"workflow": workflow, "folds": 2, "enable_rag": False}
     result, tree, asks = solve_with(Solver(), task, tmp_path / "run", **options, **PRICES)
     *improved, repaired, draft = tree.lineage(tree.best)
     assert (draft.status, repaired.step, improved[0].step) == ("failed", "debug", "improve")
@@ -55,6 +55,8 @@ def test_a_broken_draft_is_repaired_and_then_improved(workflow, task, tmp_path, 
         sum(call["input_tokens"] + 2 * call["output_tokens"] for call in calls) / 1e6
     )
     assert {ask.key for ask in asks} == {KEY}
+    if workflow == "dsagent":
+        assert command_here(capsys, "sync", result.folder).returncode == 0
     assert not [path for path in tmp_path.rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()]
 
     (case,) = (tmp_path / "cases/cases").iterdir()
@@ -132,7 +134,7 @@ def test_a_spent_quota_keeps_what_there_is_and_a_resume_goes_on(task, tmp_path, 
 
 
 def test_max_cost_ends_a_run(task, tmp_path):
-    options = {"workflow": "aide", "max_cost": 0.02, "max_tokens": 1000, "folds": 2}
+    options = {"workflow": "aide", "max_cost": 0.02, "max_tokens": 1000, "folds": "holdout"}
     result, _, asks = solve_with(Solver(), task, tmp_path / "run", **options, **PRICES)
     assert result.stop_reason == "max_cost" and 0.015 < result.cost <= 0.02 and len(asks) > 10
 
@@ -159,8 +161,8 @@ def test_auto_patches_the_recipes_best_code_from_its_errors(tmp_path):
 @pytest.mark.parametrize("answer", [Answer("Wrong key", 401), Answer(fault="trickle"), Answer("I like turtles.")])
 def test_a_dead_or_useless_model_leaves_auto_its_recipes(answer, task, tmp_path):
     tuned = candidate("return lambda rows: 10 + context.params['a'] * rows.x", "SPACE = {'a': {'low': 1., 'high': 2.}}")
-    options = {"recipes": write_recipes(tmp_path, tuned=tuned), "max_nodes": 20, "folds": 2}
-    options |= {"call_timeout": 3, "retry_time": 1}
+    options = {"recipes": write_recipes(tmp_path, tuned=tuned), "max_nodes": 20, "folds": "holdout"}
+    options |= {"call_timeout": 1, "retry_time": 1}
     result, tree, _ = solve_with(lambda ask: answer, task, tmp_path / "run", **options)
     assert result.success and result.stop_reason == "max_nodes"
     assert sum(node.works for node in tree.nodes) >= 13
@@ -182,13 +184,13 @@ def test_a_slow_node_holds_up_others_only_in_generations(asynchronous, task, tmp
 
     def script(ask):
         if (turn := next(turns)) == 0:
-            later.wait(60 if asynchronous else 4)
+            later.wait(60 if asynchronous else 2)
         elif ask.kind == "improve":
             later.set()
             time.sleep(0.1)
         return fenced(boosted_trees(5, turn))
 
-    options = {"workflow": "aide", "num_drafts": 2, "max_nodes": 8, "folds": 2, "asynchronous": asynchronous}
+    options = {"workflow": "aide", "num_drafts": 2, "max_nodes": 8, "folds": "holdout", "asynchronous": asynchronous}
     _, tree, _ = solve_with(script, task, tmp_path / "run", **options)
     assert (tree.nodes[2].started < max(node.ended for node in tree.nodes[:2])) == asynchronous
     assert len(entries_of(tmp_path / "run", "node_finished")) == 8

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dsray.llm.patches import apply_patch
+from dsray.llm.prompts import Prompts, gather_prompts
 from dsray.llm.replies import Unusable, read_code, read_json, read_plan, syntax_fault, without_reasoning
 
 GOOD = "import numpy as np\n\n\ndef fit(X, y, context):\n    return lambda rows: np.ones(len(rows))\n"
@@ -124,3 +125,8 @@ def test_the_edit_that_does_not_fit_is_named():
 def test_a_patch_that_does_not_fit_is_refused_whole(patch):
     with pytest.raises(Unusable):
         apply_patch(GOOD, edit("def fit(X, y, context):", "def fit(X, y, _):") + patch)
+
+
+def test_every_bundled_prompt_compiles():
+    prompts = Prompts({name: f"{text} " for name, text in gather_prompts(None).items()})
+    assert prompts.has("system")

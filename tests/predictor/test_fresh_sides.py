@@ -113,7 +113,10 @@ def run_with(code, folder, **options):
 def test_code_that_reads_a_side_table_uses_fresh_rows_by_every_road(code, tmp_path, shared_ray, capsys):
     import mlflow.pyfunc
 
-    run, theirs = run_with(code, tmp_path, mlflow=True), PAST.assign(customer_id=PAST.customer_id + 1000)
+    from dsray.tracking.winner import describe_model
+
+    run, theirs = run_with(code, tmp_path), PAST.assign(customer_id=PAST.customer_id + 1000)
+    assert describe_model(run / "model")
     new = pd.DataFrame({"customer_id": range(1001, 1041), "date": "2024-09-01"})
     new.to_csv(tmp_path / "new.csv", index=False)
     theirs.to_csv(tmp_path / "orders.csv", index=False)

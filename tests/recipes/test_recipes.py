@@ -12,7 +12,12 @@ from dsray import DsrayError
 from dsray.core.node import Idea, Request
 from dsray.operators.recipes import RecipeOperator
 
+QUICK_SETTINGS = {"TREES": 20, "ROUNDS": 50, "NETWORKS": 1, "RETRAIN": False}
 QUICK_PARAMS = {"process": {"updates": 15}, "network": {"width": 32, "learning_rate": 0.02}, "periodic": {"width": 32}}
+
+
+def quick_drafts(catalog):
+    return {file: catalog.code(file, one.settings | QUICK_SETTINGS) for file, one in catalog.recipes.items()}
 
 
 @functools.cache
@@ -33,7 +38,7 @@ def test_every_change_gives_new_code_that_learns(name, tmp_path):
             suited = [other for other in TASKS if (file, change.name) in changes_for(other)]
             if name != suited[len(file + change.name) % len(suited)]:
                 continue
-            code = changed_code(catalog, file, change, TREES=20, ROUNDS=50, NETWORKS=1, RETRAIN=False)
+            code = changed_code(catalog, file, change, **QUICK_SETTINGS)
             loss = loss_of(code, QUICK_PARAMS.get(file, {}) | change.params, task, tmp_path)
             assert loss < TASKS[name][3] or (change in recipe.remedies and np.isfinite(loss)), (file, change.name)
 
@@ -84,7 +89,7 @@ def test_every_draft_learns_forward_in_time_by_group_and_as_for_a_large_table(pr
     rows = make_rows(problem, 600)
     rows = rows.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(rows.id // 3, "D"), shop=rows.id % 40 * 7)
     task = infer(rows, target="y", **options)[0]
-    drafts = catalog_for(task, **facts).drafts
+    drafts = quick_drafts(catalog_for(task, **facts))
     assert len(drafts) >= 6 and ("is_group_id" in drafts["lightgbm"]) == ("group_column" in options)
     most = 1.6 if problem == "regression" else 0.42  # guessing gives 2.1 and 0.55
     for name, code in drafts.items():

@@ -39,7 +39,8 @@ def test_an_allowed_package_serves_the_run_and_its_model_and_no_other_is_install
         allowed=candidate(uses, "PACKAGES = ['Made-Up-Line']"),
         other=candidate("pass", "PACKAGES = ['made_up_slope']"),
     )
-    options = {"recipes": ",".join(recipes), "allow_packages": "made_up_line==1.0", "race": False, "mlflow": False}
+    options = {"recipes": ",".join(recipes), "allow_packages": "made_up_line==1.0", "race": False}
+    options |= {"mlflow": False, "workers": 1}
     flags = [word for name, value in options.items() for word in ("--set", f"{name}={value}")]
     # A Ray of its own, whose workers get these settings of pip.
     dsray_command(

@@ -2,7 +2,7 @@
 
 import pytest
 from scripted_model import ScriptedModel, fenced
-from support import mlflow_runs, need_landlock, result_of, solve, solve_with
+from support import command_here, mlflow_runs, need_landlock, result_of, solve, solve_with
 
 import dsray
 from dsray.core.options import TaskOptions
@@ -54,12 +54,13 @@ def test_a_grader_scores_the_file_and_stays_hidden(task, tmp_path):
     assert "number.txt" in asks[0].system and "answer" not in asks[0].system and "grade.py" not in asks[0].system
 
 
-def test_a_printed_score_is_unverified_everywhere(task, tmp_path, capsys):
+def test_a_printed_score_is_unverified_everywhere(syncs_here, task, tmp_path, capsys):
     script = in_turn("print('done')", "print('SCORE: 0.4')", "print('SCORE: nan')", "print('score = 0.7')")
-    result, tree, _ = solve_with(script, task, tmp_path / "run", chain=True, max_nodes=4, quiet=False, mlflow=True)
+    result, tree, _ = solve_with(script, task, tmp_path / "run", chain=True, max_nodes=4, quiet=False)
     assert [node.score and node.score.value for node in tree.nodes] == [None, 0.4, None, 0.7]
     assert result.score == 0.7 and not result.verified and not result_of(result.folder)["verified"]
     assert "0.7 (unverified)" in capsys.readouterr().out
+    assert command_here(capsys, "sync", result.folder).returncode == 0
     _, parents, children = mlflow_runs(tmp_path / "mlflow.db")
     assert not any("score" in run.data.metrics for run in parents + children)
     assert parents[0].data.metrics["unverified_score"] == 0.7

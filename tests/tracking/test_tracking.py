@@ -142,17 +142,19 @@ def test_the_dashboard_shows_a_nodes_score_and_takes_a_sync(browser, tmp_path, c
         page = browser.new_page(viewport={"width": 1900, "height": 900})
         page.set_default_timeout(90_000)
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
-        page.goto(nodes_link)
-        page.wait_for_selector("[row-index='0'] [col-id*='score']:has-text('3.125')")
-        first, second = ("".join(page.locator(f"[row-index='{row}']").all_inner_texts()) for row in (0, 1))
-        assert "002 improve: target encoding" in first and "true" in first and "lucky" in second and "3.5" in second
         page.goto(run_link)
         with page.expect_popup() as tab:
             page.get_by_text("The nodes, best first").first.click()
-        tab.value.wait_for_selector("[row-index='0'] [col-id*='score.rmse']:has-text('3.125')", timeout=90_000)
+        (nodes := tab.value).wait_for_selector(
+            "[row-index='0'] [col-id*='score.rmse']:has-text('3.125')", timeout=90_000
+        )
+        first, second = ("".join(nodes.locator(f"[row-index='{row}']").all_inner_texts()) for row in (0, 1))
+        assert "002 improve: target encoding" in first and "true" in first and "lucky" in second and "3.5" in second
+        page.close()
 
         client = MlflowClient(address)
         assert client.get_run(parent := re.search(r"runs/(\w+)", run_link)[1]).info.status == "KILLED"
+        assert nodes_link.partition("#")[2] in client.get_run(parent).data.tags["mlflow.note.content"]
         assert "report.html" in [file.path for file in client.list_artifacts(parent)]
         os.environ["MLFLOW_TRACKING_URI"] = address
         done = command_here(capsys, "sync", search(tmp_path / "later").stop().parent)
