@@ -53,10 +53,8 @@ class LocalShares:
             raise DsrayError(f"This machine can't set {cores} cores apart for a cell. Lower --cores, or leave it out.")
         cpus, count = sorted(os.sched_getaffinity(0)), machine.cores // cores
         gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(machine.gpus)))).split(",")
-        each, part = (
-            machine.gpus // count,
-            replace(machine, cores=cores, memory=machine.memory * cores // machine.cores),
-        )
+        each = machine.gpus // count
+        part = replace(machine, cores=cores, memory=machine.memory * cores // machine.cores)
         self._shares = [
             CellShare(
                 str(place),

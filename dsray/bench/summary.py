@@ -26,9 +26,9 @@ class Summary:
 
     def loss_ratio(self, task: str, solver: str, seed: int | None = None, other: str | None = None) -> float | None:
         """Return the solver's mean loss over another's, or over that of the best baseline."""
-        bars = [self._loss(task, other, seed)] if other else [self._loss(task, name) for name in self._baseline]
-        own = self._loss(task, solver, seed)
-        return own / min(filter(None, bars)) if own and any(bars) else None
+        theirs = [self._loss(task, other, seed)] if other else [self._loss(task, name) for name in self._baseline]
+        own, bars = self._loss(task, solver, seed), _known(theirs)
+        return own / min(bars) if own and bars else None
 
     def figures(self, solver: str) -> dict[str, float]:
         """Return a solver's known figures, over all tasks."""

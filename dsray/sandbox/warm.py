@@ -62,10 +62,9 @@ def serve(actor: socket.socket, workspace: Path, fresh_interpreter: bool, confin
             fresh_interpreter |= request == STOP_FORKING
             if not fresh_interpreter:
                 _import(module for library in request.split() for module in SLOW_LIBRARIES[library])
+                fresh_interpreter = gpus.are_open()  # if an import has started CUDA, no fork can use it
             actor.sendall(READY)
             continue
-        # CUDA can't be used in the fork of a process that has started it, as some library may on its import.
-        fresh_interpreter = fresh_interpreter or gpus.are_open()
         if (child := os.fork()) == 0:
             _become_job(JobFolder(Path(request)), files[0], namespaces, fresh_interpreter)
         os.close(files[0])
