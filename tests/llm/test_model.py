@@ -84,8 +84,8 @@ def test_retry_after_is_obeyed(connect):
     ],
 )
 def test_a_passing_fault_is_retried_in_one_place(connect, fault):
-    client = connect(fault, "fine", call_timeout=0.5 if fault.fault == "trickle" else 60)
-    assert client.ask() == "fine" and len(client.asks) == len(client.calls) == 2
+    client = connect(fault, fault, "fine", call_timeout=0.5 if fault.fault == "trickle" else 60)
+    assert client.ask() == "fine" and len(client.asks) == len(client.calls) == 3
 
 
 def test_other_calls_go_on_while_one_trickles(connect):

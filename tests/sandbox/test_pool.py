@@ -67,7 +67,7 @@ def test_machines_are_divided_among_workers(options, on_cpus, on_gpus):
 def test_each_gpu_job_sees_only_its_own_and_cpu_jobs_none(shared_ray):
     mark = unique_mark()
     hold = candidate(f"{SHOW}; subprocess.run(['sleep', '{mark}'])", "GPU = True")
-    with open_pool(workers=3, threads=1, gpus_per_worker=0.5, fresh_interpreter=True) as pool:
+    with open_pool(workers=3, threads=1, gpus_per_worker=0.5) as pool:
         held = [pool.submit(job_for(hold, time_limit=300), 0) for _ in range(3)]
         wait_until(lambda: len(sleepers(mark)) == 3)
         on_cpu = pool.submit(job_for(candidate(SHOW)), 1).result(120)
@@ -83,10 +83,7 @@ def test_a_job_gets_several_gpus_once_they_are_idle_and_a_loopback_of_its_own(sh
     need_landlock()
     mark = unique_mark()
     hold = candidate(f"subprocess.run(['sleep', '{mark}'])", "GPU = True")
-    with (
-        socket.create_server(("127.0.0.1", 0)) as ours,
-        open_pool(workers=2, threads=1, fresh_interpreter=True) as pool,
-    ):
+    with socket.create_server(("127.0.0.1", 0)) as ours, open_pool(workers=2, threads=1) as pool:
         talks = f"""
             own = socket.create_server(("127.0.0.1", {ours.getsockname()[1]}))  # which is taken outside
             socket.create_connection(own.getsockname())
